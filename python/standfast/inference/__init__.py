@@ -1,0 +1,1 @@
+"""One method a file, each returning a Fit, and the checks behind its verdict."""

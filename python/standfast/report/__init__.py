@@ -1,0 +1,1 @@
+"""Results in; terminal, JSON, plots and Quarto out."""

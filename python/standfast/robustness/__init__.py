@@ -1,0 +1,1 @@
+"""Perturbations of the log density, and the derivatives of the posterior along them."""
