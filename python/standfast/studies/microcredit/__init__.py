@@ -1,0 +1,1 @@
+"""The microcredit study: linear response variational Bayes on seven randomised trials."""
