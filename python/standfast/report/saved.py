@@ -1,0 +1,82 @@
+"""Results as JSON: writing them, and reading them back."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from standfast.errors import InputError
+from standfast.files import PathLike, read_text
+from standfast.report.blocks import Result
+from standfast.report.contents import KINDS
+
+FORMAT = 1
+# Ten times the result of 100,000 rows and 20 quantities would not fit in memory as objects.
+MAX_BYTES = 1_000_000_000
+
+
+def to_json(result: Result) -> str:
+    """Return strict JSON, with null for NaN and infinity, and one line for each row of a table."""
+    return _layout(plain_data(result), "") + "\n"
+
+
+def plain_data(value: Any) -> Any:
+    """Return `value` as it would be read back from JSON: no numpy, no tuple and no NaN."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    return plain_data(value.tolist())
+
+
+def load(path: PathLike) -> dict[str, Any]:
+    """Return the result that `--json` saved."""
+    name = Path(path)
+    remedy = "Give a file that standfast wrote with --json."
+    text = read_text(path, MAX_BYTES)
+    if not text.strip():
+        raise InputError(f"{name} is empty. {remedy}")
+    try:
+        result = json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{name} is not JSON, or is damaged at {place}. {remedy}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name} is not a standfast result. {remedy}") from None
+    version = result.get("format") if isinstance(result, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{name} has format {version}, and this standfast reads format {FORMAT}. "
+            "Upgrade standfast."
+        )
+    if version != FORMAT or not isinstance(result.get("kind"), str):
+        raise InputError(
+            f'{name} is not a standfast result: it has no "format": {FORMAT} with a "kind". '
+            + remedy
+        )
+    if result["kind"] not in KINDS:
+        raise InputError(
+            f"{name} is a result of the kind {result['kind']!r}, and this standfast knows "
+            f"{', '.join(KINDS)}. Upgrade standfast."
+        )
+    return result
+
+
+_compact = json.JSONEncoder(allow_nan=False).encode
+
+
+def _layout(value: Any, indent: str, *, row: bool = False) -> str:
+    """Indent objects and tables, but not rows or lists of numbers, which would triple the file."""
+    inner = indent + " "
+    if isinstance(value, dict) and value and not (row and "posterior" not in value):
+        lines = (f"{inner}{_compact(key)}: {_layout(item, inner)}" for key, item in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = (inner + _layout(item, inner, row=True) for item in value)
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return _compact(value)
