@@ -1,0 +1,120 @@
+"""Non-centred transforms: ``theta = location + scale * z`` with a standard prior on z."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from standfast.model.dataflow import RESHAPING, Flow
+from standfast.model.distributions import signature
+from standfast.model.syntax import (
+    Call,
+    Index,
+    Name,
+    Node,
+    Operation,
+    number,
+    unwrap,
+    walk,
+)
+
+_PRODUCTS = ("diag_pre_multiply", "diag_post_multiply")
+_UNCONSTRAINED = ("real", "vector", "row_vector", "matrix", "sum_to_zero_vector")
+
+
+class Transform(NamedTuple):
+    """The value of the variable `name` is the sum of `locations`, plus `scales` times z."""
+
+    name: str
+    locations: list[Node]
+    scales: list[Node]
+
+
+def bare(node: Node) -> str | None:
+    """Return the variable that is indexed, transposed or reshaped, if the node does no more."""
+    while not isinstance(node, Name):
+        if isinstance(node, Index):
+            node = node.base
+        elif isinstance(node, Operation) and node.operator in ("(", "'"):
+            node = node.operands[0]
+        elif isinstance(node, Call) and node.name in (*RESHAPING, "transpose") and node.arguments:
+            node = node.arguments[0]
+        else:
+            return None
+    return node.name
+
+
+def _flatten(node: Node, operators: tuple[str, ...]) -> list[Node]:
+    parts, pending = [], [node]
+    while pending:
+        node = unwrap(pending.pop())
+        if isinstance(node, Operation) and node.operator in (*operators, "'"):
+            pending.extend(reversed(node.operands))
+        elif isinstance(node, Call) and node.name in (*operators, "transpose"):
+            pending.extend(reversed(node.arguments))
+        else:
+            parts.append(node)
+    return parts
+
+
+def _factors(node: Node) -> list[Node]:
+    return _flatten(node, ("*", ".*", "/", "./", *_PRODUCTS))
+
+
+def standard_variable(
+    flow: Flow, outcome: Node, distribution: str, arguments: tuple[Node, ...]
+) -> str | None:
+    """Return the unconstrained parameter that this prior gives location 0 and scale 1."""
+    name = bare(outcome)
+    if name not in flow.parameters:
+        return None
+    declared = flow.parameters[name].type
+    if declared.base not in _UNCONSTRAINED or declared.lower or declared.upper:
+        return None
+    kinds = [argument.kind for argument in signature(flow.program, distribution, len(arguments))]
+    given = dict(zip(kinds, map(number, arguments), strict=True))
+    standard = given.get("location") == 0 and given.get("scale") == 1
+    return name if standard or distribution == "std_normal" else None
+
+
+def transforms(flow: Flow, z: str) -> Iterator[Transform]:
+    """Yield the assignments that shift and scale `z`. With a covariate it is a regression."""
+    for name, values in flow.values.items():
+        for value in values:
+            summands = _flatten(value, ("+",))
+            for summand in summands:
+                factors = _factors(summand)
+                scales = [factor for factor in factors if bare(factor) != z]
+                data = flow.data_in(*scales)
+                if len(scales) < len(factors) and all(flow.data[d].type.is_scalar for d in data):
+                    yield Transform(name, [s for s in summands if s is not summand], scales)
+
+
+def is_twin(flow: Flow, outcome: Node, distribution: str, arguments: tuple[Node, ...]) -> bool:
+    """Whether this is the standard prior of a variable whose location or scale is a parameter."""
+    z = standard_variable(flow, outcome, distribution, arguments)
+    if z is None:
+        return False
+    blocks = (flow.program.blocks.get(name) for name in ("transformed parameters", "model"))
+    for node in walk(*blocks):
+        if isinstance(node, Operation | Call):
+            factors = _factors(node)
+            scales = [factor for factor in factors if bare(factor) != z]
+            if len(scales) < len(factors) and any(_is_scale(flow, s, z) for s in scales):
+                return True
+    return not flow.parameters[z].type.is_scalar and any(
+        t.scales and len(t.locations) == 1 and bare(t.locations[0]) in flow.parameters
+        for t in transforms(flow, z)
+    )
+
+
+def _is_scale(flow: Flow, factor: Node, z: str) -> bool:
+    """A factor is a scale if it comes from a constrained parameter, or from exp of any."""
+    if z in flow.sources(factor):
+        return False
+    for node in flow.expressions(factor):
+        if isinstance(node, Call) and node.name == "exp" and flow.varies(node):
+            return True
+        if isinstance(node, Name) and node.name in flow.parameters:
+            declared = flow.parameters[node.name].type
+            if declared.lower or declared.base not in _UNCONSTRAINED:
+                return True
+    return False
