@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal
 
-from standfast.report.blocks import Block, Result
+from standfast.report.blocks import Block, Code, Result, Text, sentence
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ KINDS = {
 def kind_of(result: Result) -> str:
     """Return the kind of a result. One method's part of a comparison reads as an audit."""
     return str(result.get("kind", "audit"))
+
+
+def subtitle(result: Result) -> Text:
+    """Return the line under a report's title."""
+    name = result.get("run", {}).get("program_name")
+    return sentence("A standfast report on {}", Code(name)) if name else "A standfast report"
 
 
 def blocks(result: Result, depth: Literal["brief", "full"]) -> list[Block]:

@@ -1,11 +1,20 @@
 """What several sections and plots need to look up in a result."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+from standfast.errors import InputError
 from standfast.report.blocks import Result, Row
 from standfast.report.words import exists
 
 DEFAULTS = {"level": 0.95, "threshold": 0.0}
+# Shifts, in posterior sds. The first is the accuracy that is asked of a mean; the second moves a
+# mean a quarter of the way to the end of its 95% interval.
+SMALL_SHIFT, LARGE_SHIFT = 0.1, 0.5
+# A variable with no more elements than this keeps its place in a table.
+SHORT_VECTOR = 5
 METHOD_NAMES = {
     "lrvb": "linear-response VB",
     "importance": "importance sampling",
@@ -60,3 +69,34 @@ def focus(result: Result) -> str | None:
     if not option(result, "of") and (shifts := ranked_shifts(result)):
         return str(shifts[0]["quantity"])
     return next(iter(posterior_of(result)), None)
+
+
+def shift_error(row: Row) -> float:
+    """Return the Monte Carlo error of a shift, which is that of its derivative, rescaled."""
+    if not (exists(row.get("mcse")) and row["derivative"]):
+        return 0.0
+    return float(abs(row["mcse"] * row["shift"] / row["derivative"]))
+
+
+def variable_of(row: Row) -> str:
+    """Return `beta` for the quantity `beta[2]`, and an expression as it is."""
+    element = re.fullmatch(r"(\w+)\[[\d, ]+\]", row["quantity"])
+    return element[1] if element else str(row["quantity"])
+
+
+def in_reading_order(result: Result) -> list[Row]:
+    """Return the posterior with long vectors last, so that they do not crowd out the rest."""
+    rows = result.get("posterior", ())
+    sizes = Counter(map(variable_of, rows))
+    return sorted(rows, key=lambda row: max(sizes[variable_of(row)], SHORT_VECTOR))
+
+
+def chosen(rows: Sequence[Row], of: str | Sequence[str] | None) -> list[Row]:
+    """Return the rows of the quantities or whole variables named in `of`, or all of them."""
+    if of is None:
+        return list(rows)
+    names = {of} if isinstance(of, str) else set(of)
+    found = [row for row in rows if names & {row["quantity"], variable_of(row)}]
+    if missing := names - {name for row in found for name in (row["quantity"], variable_of(row))}:
+        raise InputError(f"The result has nothing on {', '.join(sorted(missing))}.")
+    return found

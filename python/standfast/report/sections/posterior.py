@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from standfast.report.blocks import Block, Code, Figure, Heading, Result, Row, Table, Text
-from standfast.report.facts import focus, option, spread
+from standfast.report.facts import focus, in_reading_order, option, spread
 from standfast.report.words import measured, number, percent
 
 
@@ -19,18 +19,30 @@ def full(result: Result) -> Iterator[Block]:
 
     yield Heading("The posterior")
     yield table(result)
+    if not (groups := posterior.panels(result)):
+        return
+    threshold, shown = option(result, "threshold"), sum(map(len, groups))
+    caption = (
+        f"Each dot is a posterior median, and its line the {percent(option(result, 'level'))} "
+        f"interval. A dashed line marks {number(threshold, 6)} where it is near: an interval that "
+        "crosses it leaves the side open."
+    )
+    if len(groups) > 1:
+        caption += " Each panel has its own scale."
+    if shown < len(result["posterior"]):
+        caption += f" It shows {shown:,} of the {len(result['posterior']):,} quantities."
     yield Figure(
         "posterior",
-        f"Each dot is a posterior median, and its line the {percent(option(result, 'level'))} "
-        "interval.",
-        lambda figure: posterior.plot_posterior(result, ax=figure.subplots()),
+        caption,
+        lambda figure: posterior.draw_panels(groups, threshold, figure),
+        sum(map(posterior.panel_height, groups)),
     )
 
 
 def table(result: Result) -> Table:
     """Return the posterior as a table, which starts with the quantity that the verdict names."""
     level, first = option(result, "level"), focus(result)
-    rows = sorted(result["posterior"], key=lambda row: row["quantity"] != first)
+    rows = sorted(in_reading_order(result), key=lambda row: row["quantity"] != first)
     tails = percent((1 - level) / 2, 4), percent((1 + level) / 2, 4)
     return Table(
         ("quantity", "mean", "sd", tails[0], "median", tails[1], "mcse"),

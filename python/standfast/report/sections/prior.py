@@ -1,1 +1,148 @@
-"""The prior section."""
+"""The priors that matter, and the statements that could not be examined."""
+
+from collections.abc import Iterator, Sequence
+
+from standfast.report.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Figure,
+    Formula,
+    Heading,
+    Math,
+    Paragraph,
+    Result,
+    Row,
+    Table,
+    Text,
+    sentence,
+)
+from standfast.report.facts import LARGE_SHIFT, SMALL_SHIFT, focus, ranked_shifts, shift_error
+from standfast.report.words import count, fixed, listed, number
+
+# The terminal's screen also holds the posterior and the other findings.
+BRIEF_ROWS, FULL_ROWS = 3, 20
+SHIFT = (
+    r"\text{shift} = \frac{\mathrm{d}\,\mathrm{E}[g]}{\mathrm{d}\alpha} \times "
+    r"\frac{\text{step}}{\mathrm{sd}[g]}"
+)
+
+
+def brief(result: Result) -> Iterator[Block]:
+    rows = [row for row in strongest(result) if abs(row["shift"]) >= SMALL_SHIFT][:BRIEF_ROWS]
+    if rows:
+        yield _table(rows, errors=False)
+    if skipped := result.get("skipped"):
+        places = listed([_place(row) for row in skipped])
+        if len(skipped) == 1:
+            yield Paragraph(sentence("Not examined, {}: {}", places, skipped[0]["reason"]), True)
+        else:
+            yield Paragraph(sentence("Not examined: {}. The JSON says why.", places), True)
+
+
+def full(result: Result) -> Iterator[Block]:
+    rows = strongest(result)
+    if rows or result.get("skipped"):
+        yield Heading("The priors that matter")
+    if rows:
+        yield from _shifts(result, rows)
+    if skipped := result.get("skipped"):
+        yield Heading("What was not examined", 2)
+        yield Bullets([f"{_place(row).capitalize()}: {row['reason']}" for row in skipped])
+
+
+def strongest(result: Result) -> list[Row]:
+    """Return each hyperparameter's largest shift, the largest first."""
+    first: dict[tuple[str, int | None], Row] = {}
+    for row in ranked_shifts(result):
+        first.setdefault((row["hyperparameter"], row.get("line")), row)
+    return list(first.values())
+
+
+def named(row: Row) -> Text:
+    """Return a hyperparameter with its line."""
+    name = Code(row["hyperparameter"])
+    return sentence("{} ({})", name, _place(row)) if row.get("line") else name
+
+
+def proposed(row: Row) -> str:
+    """Return the value of a hyperparameter after its step, with the digits to tell them apart."""
+    digits = 4 if abs(row["step"]) > abs(row["value"]) / 100 else 8
+    return number(row["value"] + row["step"], digits)
+
+
+def _place(row: Row) -> str:
+    return f"line {row['line']}" if row.get("line") else "the program"
+
+
+def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
+    from standfast.report.plots import prior
+    from standfast.report.plots.theme import rows_height
+
+    notable = sum(abs(row["shift"]) >= SMALL_SHIFT for row in rows)
+    yield Paragraph(
+        sentence(
+            "Of {}, {} a mean by {} sd or more. Each hyperparameter {} is given a step that a "
+            "colleague might propose, such as one prior scale for a location, or a doubling for a "
+            "scale. The shift of a quantity {} is how far that step moves its mean, in posterior "
+            "sds:",
+            count(len(rows), "hyperparameter"),
+            {0: "none moves", 1: "one moves"}.get(notable, f"{notable:,} move"),
+            number(SMALL_SHIFT),
+            Math(r"\alpha", "alpha"),
+            Math("g", "g"),
+        )
+    )
+    yield Formula(SHIFT)
+    yield Paragraph(
+        sentence(
+            "A shift is a straight-line prediction. Above about {} sd it shows that the prior "
+            "matters, and {} gives the exact effect.",
+            number(LARGE_SHIFT),
+            Code("--what-if"),
+        )
+    )
+    yield _table(rows[:FULL_ROWS], errors=True)
+    if (name := focus(result)) and (own := ranked_shifts(result, name)):
+        yield Figure(
+            "shifts",
+            sentence(
+                "How far each step moves the mean of {}. A longer bar is a prior that matters "
+                "more, and one inside the grey band hardly matters. The dark lines span two Monte "
+                "Carlo errors each way.",
+                Code(name),
+            ),
+            lambda figure: prior.plot_shifts(result, name, ax=figure.subplots()),
+            rows_height(min(len(own), prior.MOST_HYPERPARAMETERS)),
+        )
+    hyperparameters, quantities, _ = prior.shift_matrix(result)
+    if len(quantities) > 1:
+        yield Figure(
+            "sensitivity",
+            "Shifts of the most sensitive quantities (columns) under the hyperparameters that "
+            "matter most (rows), in posterior sds. Orange raises a mean, blue lowers it, and a "
+            "pale column does not hang on these priors.",
+            lambda figure: prior.plot_sensitivity(result, ax=figure.subplots()),
+            prior.matrix_height(len(hyperparameters), quantities),
+        )
+
+
+def _table(rows: Sequence[Row], errors: bool) -> Table:
+    def cells(row: Row) -> list[Text]:
+        shift = fixed(row["shift"], signed=True)
+        return [
+            Code(row["hyperparameter"]),
+            str(row.get("line") or ""),
+            f"{number(row['value'], 4)} → {proposed(row)}",
+            Code(row["quantity"]),
+            f"{shift} ± {fixed(shift_error(row))}" if errors else f"{shift} sd",
+        ]
+
+    return Table(
+        ("hyperparameter", "line", "step", "moves most", "shift"),
+        [cells(row) for row in rows],
+        "The hyperparameters that matter most, each with the quantity that it moves furthest. "
+        "Shifts are in posterior sds, with their Monte Carlo errors.",
+        align="lrrlr",
+        whole=True,
+    )

@@ -1,1 +1,42 @@
-"""The repeat section."""
+"""What a reader needs to get the same numbers."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from standfast.report.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Heading,
+    Listing,
+    Paragraph,
+    Result,
+    joined,
+    sentence,
+)
+from standfast.report.paths import last_name
+
+
+def full(result: Result) -> Iterator[Block]:
+    if not (run := result.get("run")):
+        return
+    yield Heading("To repeat this")
+    if command := run.get("command"):
+        yield Listing(_without_folders(command))
+    versions = ", ".join(f"{name} {number}" for name, number in run.get("versions", {}).items())
+    seed = f"The seed was {run['seed']}." if run.get("seed") is not None else ""
+    if words := joined([seed, versions and f"The versions were {versions}."]):
+        yield Paragraph(words)
+    if hashes := run.get("hashes"):
+        yield Paragraph("The inputs had these SHA-256 hashes:")
+        yield Bullets([sentence("{}: {}", Code(name), Code(sha)) for name, sha in hashes.items()])
+
+
+def _without_folders(command: str | Sequence[str]) -> str:
+    words = shlex.split(command) if isinstance(command, str) else command
+    return shlex.join(map(_argument, words))
+
+
+def _argument(word: str) -> str:
+    flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+    return flag + equals + last_name(value)

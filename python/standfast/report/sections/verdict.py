@@ -1,1 +1,144 @@
-"""The verdict section."""
+"""The opening: what the result is, whether to trust it, and which prior moves it most."""
+
+import re
+from collections.abc import Iterator
+
+from standfast.report.blocks import (
+    Block,
+    Callout,
+    Code,
+    Paragraph,
+    Result,
+    Row,
+    Text,
+    joined,
+    sentence,
+)
+from standfast.report.facts import (
+    SMALL_SHIFT,
+    focus,
+    method_name,
+    option,
+    posterior_of,
+    ranked_shifts,
+    spread,
+)
+from standfast.report.sections.prior import named, proposed
+from standfast.report.words import duration, exists, fixed, measured, number, percent
+
+# A change of the sd is worth a sentence from this share on, if the mean moves by less.
+NOTABLE_WIDTH = 0.2
+MOST_NOTES = 3
+
+
+def brief(result: Result) -> Iterator[Block]:
+    answer, prior = Paragraph(result_sentence(result)), Paragraph(prior_sentence(result))
+    # Nobody should read a number before learning that it may be wrong.
+    order = (answer, trust(result)) if result["trusted"] else (trust(result), answer)
+    yield from (block for block in (*order, prior) if block.text)
+    for note in result.get("diagnostics", {}).get("notes", ())[:MOST_NOTES]:
+        yield Paragraph(note, quiet=True)
+
+
+full = brief
+
+
+def result_sentence(result: Result) -> Text:
+    """Return the leading quantity's mean, sd and interval, and its side of the threshold."""
+    if (name := focus(result)) is None:
+        return ""
+    row = posterior_of(result)[name]
+    others = len(result["posterior"])
+    chosen_for_its_prior = others > 1 and not option(result, "of") and ranked_shifts(result)
+    subject: Text = Code(name)
+    if chosen_for_its_prior:
+        subject = sentence("{}, the most sensitive of {} quantities,", subject, f"{others:,}")
+    if _is_event(row):
+        error = f" (Monte Carlo error {number(row['mcse'], 1)})" if row["mcse"] else ""
+        return sentence("{} has probability {}{}.", subject, fixed(row["mean"], 3), error)
+    scale = spread(row)
+    mean, sd, median = (measured(row[key], scale) for key in ("mean", "sd", "median"))
+    if not exists(row["mean"]):
+        centre = f"no mean, and a median of {median}" if exists(row["median"]) else "no estimate"
+    else:
+        centre = f"mean {mean} and " + (f"sd {sd}" if exists(row["sd"]) else "no sd")
+    return sentence("{} has {}{}.", subject, centre, _interval(result, row))
+
+
+def trust(result: Result) -> Callout:
+    """Return the verdict on the accuracy of the numbers, with its reasons."""
+    method = method_name(result["method"])
+    if result["trusted"]:
+        took = f" in {duration(result['seconds'])}" if result.get("seconds") else ""
+        return Callout("good", "Trusted", f"Computed by {method}{took}, and every check passed.")
+    if result.get("posterior"):
+        words = f"The numbers below, from {method}, may be wrong:"
+    else:
+        words = "There are no numbers to report:"
+    return Callout("bad", "Not trusted", words, result["reasons"])
+
+
+def prior_sentence(result: Result) -> Text:
+    """Return which hyperparameter moves the leading quantity most, and by how much."""
+    if (name := focus(result)) is None:
+        return ""
+    if not (shifts := ranked_shifts(result, name)):
+        if result.get("prior") or not exists(posterior_of(result)[name]["sd"]):
+            return sentence("The shifts of {} under other priors do not exist.", Code(name))
+        return "No hyperparameter was found to vary, so no prior is ranked."
+    row, posterior = shifts[0], posterior_of(result)[name]
+    if abs(row["shift"]) < SMALL_SHIFT:
+        mean = sentence(
+            "No prior moves it much: the most is {} sd, by {}.",
+            fixed(abs(row["shift"])),
+            named(row),
+        )
+    else:
+        mean = sentence(
+            "The prior that moves it most is {}: going from {} to {} would {} its mean by about "
+            "{}, or {} sd.",
+            named(row),
+            number(row["value"], 4),
+            proposed(row),
+            "raise" if row["shift"] > 0 else "lower",
+            number(abs(row["derivative"] * row["step"]), 2),
+            number(abs(row["shift"]), 2),
+        )
+    return joined([mean, _width_sentence(shifts, posterior)])
+
+
+def _width_sentence(shifts: list[Row], posterior: Row) -> Text:
+    """A prior can set the width of a posterior and leave its mean alone."""
+    rows = [row for row in shifts if exists(row.get("sd_derivative"))]
+    if not rows or not posterior["sd"] or _is_event(posterior):
+        return ""
+    row = max(rows, key=lambda row: abs(row["sd_derivative"] * row["step"]))
+    change = row["sd_derivative"] * row["step"] / posterior["sd"]
+    if abs(change) < max(NOTABLE_WIDTH, abs(shifts[0]["shift"])):
+        return ""
+    return sentence(
+        "Its sd depends on {}: going from {} to {} would {} it by about {}.",
+        named(row),
+        number(row["value"], 4),
+        proposed(row),
+        "raise" if change > 0 else "lower",
+        percent(abs(change), 2),
+    )
+
+
+def _interval(result: Result, row: Row) -> str:
+    if not (exists(row["lower"]) and exists(row["upper"])):
+        return ""
+    threshold = option(result, "threshold")
+    side = "includes"
+    if not row["lower"] <= threshold <= row["upper"]:
+        side = "lies above" if row["lower"] > threshold else "lies below"
+    lower, upper = (measured(row[key], spread(row)) for key in ("lower", "upper"))
+    level = percent(option(result, "level"), 4)
+    return f". Its {level} interval, {lower} to {upper}, {side} {number(threshold, 6)}"
+
+
+def _is_event(row: Row) -> bool:
+    """An event is a comparison whose draws are all 0 or 1."""
+    compares = re.search(r"[<>!]|==", row["quantity"]) and "?" not in row["quantity"]
+    return bool(compares) and {row["lower"], row["upper"]} <= {0, 1} and exists(row["mean"])
