@@ -62,3 +62,15 @@ def microcredit_model(arms: Arms, priors: Mapping[str, float] = PRIORS) -> Model
 def demo_model() -> Model:
     """Return the study's model of the embedded summary, with the authors' priors."""
     return microcredit_model(embedded_arms())
+
+
+def quantity_names(sites: tuple[str, ...]) -> dict[str, str]:
+    """Return the study's name for each quantity, with the Stan program's."""
+    names = {"mu": "mu", "tau": "tau", "scale_mu": "scale[1]", "scale_tau": "scale[2]"}
+    forms = {"mu": "effects[{},1]", "tau": "effects[{},2]", "sigma": "sigma[{}]"}
+    of_sites = {
+        f"{name}[{site}]": form.format(k)
+        for name, form in forms.items()
+        for k, site in enumerate(sites, start=1)
+    }
+    return {**names, "rho": "R[1,2]", **of_sites}
