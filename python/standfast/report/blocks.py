@@ -146,11 +146,15 @@ class Figure:
 
 @dataclass(frozen=True)
 class Listing:
-    """Text in a fixed font. Stan has numbered lines, and `marks` puts a note under some."""
+    """Text in a fixed font. `marks` puts a note under some lines, counted from 1.
+
+    Lines of Stan show their count, or their entry of `numbers`, where 0 shows nothing.
+    """
 
     text: str
     language: Literal["stan", "text"] = "text"
     marks: Mapping[int, str] = field(default_factory=dict)
+    numbers: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

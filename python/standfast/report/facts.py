@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from standfast.errors import InputError
 from standfast.report.blocks import Result, Row
@@ -27,6 +27,18 @@ METHOD_NAMES = {
     "mfvb": "mean-field VB",
     "draws": "your draws",
 }
+
+
+class Analysis(Protocol):
+    """An audit, a comparison or the like."""
+
+    @property
+    def result(self) -> Result: ...
+
+
+def result_of(source: Result | Analysis) -> Result:
+    """Let public functions take an analysis as well as its JSON."""
+    return source if isinstance(source, Mapping) else source.result
 
 
 def option(result: Result, name: str) -> Any:
@@ -62,6 +74,26 @@ def ranked_shifts(result: Result, quantity: str | None = None) -> list[Row]:
         if exists(row.get("shift")) and quantity in (None, row["quantity"])
     )
     return sorted(rows, key=lambda row: -abs(row["shift"]))
+
+
+def strongest(result: Result) -> list[Row]:
+    """Return each hyperparameter's largest shift, the largest first."""
+    first: dict[tuple[str, str], Row] = {}
+    for row in ranked_shifts(result):
+        first.setdefault(hyperparameter_of(row), row)
+    return list(first.values())
+
+
+def hyperparameter_of(row: Row) -> tuple[str, str]:
+    """Return what tells hyperparameters apart: two statements can give theirs one name."""
+    return row["hyperparameter"], place_of(row)
+
+
+def place_of(row: Row) -> str:
+    """Return "line 12", or "line 3 of priors.stan" for an included file, or nothing."""
+    if not row.get("line"):
+        return ""
+    return f"line {row['line']}" + (f" of {row['file']}" if row.get("file") else "")
 
 
 def focus(result: Result) -> str | None:

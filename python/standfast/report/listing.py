@@ -37,7 +37,9 @@ def as_html(listing: Listing) -> str:
             for role, text in line
         )
         marked = " marked" if number in listing.marks else ""
-        label = f' data-line="{number or ""}"' if listing.language == "stan" else ""
+        label = (
+            f' data-line="{_label(listing, number) or ""}"' if listing.language == "stan" else ""
+        )
         rows.append(f'<div class="line{marked}"{label}><code>{code}</code></div>')
         if marked:
             rows.append(f'<div class="note">{_html(one_line(listing.marks[number]))}</div>')
@@ -50,9 +52,15 @@ def as_typst(listing: Listing) -> str:
     for number, line in _shown(listing):
         pieces = "".join(f'("{role}", {_typst(text)}),' for role, text in line)
         note = _typst(one_line(listing.marks[number])) if number in listing.marks else "none"
-        label = number if number and listing.language == "stan" else "none"
+        label = _label(listing, number) or "none"
         rows.append(f"  ({label}, ({pieces}), {note}),")
     return "\n".join(["#listing(", *rows, ")"])
+
+
+def _label(listing: Listing, number: int) -> int:
+    if listing.language != "stan":
+        return 0
+    return listing.numbers[number - 1] if number and listing.numbers else number
 
 
 def _shown(listing: Listing) -> list[tuple[int, Line]]:

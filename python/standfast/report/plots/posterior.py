@@ -9,7 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from standfast.report.blocks import Result, Row
-from standfast.report.facts import chosen, in_reading_order, option, variable_of
+from standfast.report.facts import (
+    Analysis,
+    chosen,
+    in_reading_order,
+    option,
+    result_of,
+    variable_of,
+)
 from standfast.report.plots.theme import BLUE, GREY, axes, label, themed
 from standfast.report.words import exists, percent
 
@@ -23,9 +30,10 @@ AXIS_HEIGHT, ROW_HEIGHT, SORTED_HEIGHT, PAGE_HEIGHT = 0.4, 0.21, 1.7, 7.4
 
 @themed()
 def plot_posterior(
-    result: Result, of: str | Sequence[str] | None = None, ax: Axes | None = None
+    result: Result | Analysis, of: str | Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the median and the interval of each quantity, or of those named in `of`."""
+    result = result_of(result)
     rows = drawable(chosen(result["posterior"], of))
     ax = axes(ax, panel_height(rows) + AXIS_HEIGHT)
     _draw(rows, option(result, "threshold"), ax)

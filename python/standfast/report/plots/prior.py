@@ -9,7 +9,16 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from standfast.errors import InputError
 from standfast.report.blocks import Result, Row
-from standfast.report.facts import SMALL_SHIFT, chosen, focus, ranked_shifts, shift_error
+from standfast.report.facts import (
+    SMALL_SHIFT,
+    Analysis,
+    chosen,
+    focus,
+    hyperparameter_of,
+    ranked_shifts,
+    result_of,
+    shift_error,
+)
 from standfast.report.plots.theme import (
     BLUE,
     GREY,
@@ -30,8 +39,11 @@ FULL_COLOUR = 0.5
 
 
 @themed()
-def plot_shifts(result: Result, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+def plot_shifts(
+    result: Result | Analysis, quantity: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the largest shifts of one quantity, by default the one that the verdict names."""
+    result = result_of(result)
     quantity = quantity or focus(result)
     rows = ranked_shifts(result, quantity)[:MOST_HYPERPARAMETERS]
     if not rows:
@@ -58,10 +70,10 @@ def plot_shifts(result: Result, quantity: str | None = None, ax: Axes | None = N
 
 @themed()
 def plot_sensitivity(
-    result: Result, of: str | Sequence[str] | None = None, ax: Axes | None = None
+    result: Result | Analysis, of: str | Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the shifts of the most sensitive quantities against the hyperparameters that matter."""
-    hyperparameters, quantities, shifts = shift_matrix(result, of)
+    hyperparameters, quantities, shifts = shift_matrix(result_of(result), of)
     if not shifts.size:
         raise InputError("The result has no prior sensitivity to draw.")
     ax = axes(ax, matrix_height(len(hyperparameters), quantities))
@@ -94,10 +106,14 @@ def shift_matrix(
     """Return a row for each leading hyperparameter, the leading quantities, and their shifts."""
     rows = chosen(ranked_shifts(result), of)
     quantities = list(dict.fromkeys(row["quantity"] for row in rows))[:MOST_QUANTITIES]
-    cells = {(_key(row), row["quantity"]): row for row in rows if row["quantity"] in quantities}
+    cells = {
+        (hyperparameter_of(row), row["quantity"]): row
+        for row in rows
+        if row["quantity"] in quantities
+    }
     leading = list({key: row for (key, _), row in cells.items()}.values())[:MOST_HYPERPARAMETERS]
     shifts = [
-        [cells.get((_key(row), name), {}).get("shift", np.nan) for name in quantities]
+        [cells.get((hyperparameter_of(row), name), {}).get("shift", np.nan) for name in quantities]
         for row in leading
     ]
     return leading, quantities, np.array(shifts)
@@ -116,10 +132,6 @@ def _tilted(quantities: Sequence[str]) -> bool:
 
 def _cell(shift: float) -> str:
     return fixed(shift, 2 if abs(shift) < 10 else 0).replace("-", "−")
-
-
-def _key(row: Row) -> tuple[str, int | None]:
-    return row["hyperparameter"], row.get("line")
 
 
 def _name(row: Row) -> str:

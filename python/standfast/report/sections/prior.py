@@ -17,7 +17,15 @@ from standfast.report.blocks import (
     Text,
     sentence,
 )
-from standfast.report.facts import LARGE_SHIFT, SMALL_SHIFT, focus, ranked_shifts, shift_error
+from standfast.report.facts import (
+    LARGE_SHIFT,
+    SMALL_SHIFT,
+    focus,
+    place_of,
+    ranked_shifts,
+    shift_error,
+    strongest,
+)
 from standfast.report.words import count, fixed, listed, number
 
 # The terminal's screen also holds the posterior and the other findings.
@@ -33,11 +41,10 @@ def brief(result: Result) -> Iterator[Block]:
     if rows:
         yield _table(rows, errors=False)
     if skipped := result.get("skipped"):
-        places = listed([_place(row) for row in skipped])
-        if len(skipped) == 1:
-            yield Paragraph(sentence("Not examined, {}: {}", places, skipped[0]["reason"]), True)
-        else:
-            yield Paragraph(sentence("Not examined: {}. The JSON says why.", places), True)
+        places = list(dict.fromkeys(place_of(row) or "the whole program" for row in skipped))
+        reasons = {row["reason"] for row in skipped}
+        why = reasons.pop() if len(reasons) == 1 else "The report and the JSON say why."
+        yield Paragraph(sentence("Not examined: {}. {}", listed(places), why), quiet=True)
 
 
 def full(result: Result) -> Iterator[Block]:
@@ -48,21 +55,13 @@ def full(result: Result) -> Iterator[Block]:
         yield from _shifts(result, rows)
     if skipped := result.get("skipped"):
         yield Heading("What was not examined", 2)
-        yield Bullets([f"{_place(row).capitalize()}: {row['reason']}" for row in skipped])
-
-
-def strongest(result: Result) -> list[Row]:
-    """Return each hyperparameter's largest shift, the largest first."""
-    first: dict[tuple[str, int | None], Row] = {}
-    for row in ranked_shifts(result):
-        first.setdefault((row["hyperparameter"], row.get("line")), row)
-    return list(first.values())
+        yield Bullets([_skipped(row) for row in skipped])
 
 
 def named(row: Row) -> Text:
     """Return a hyperparameter with its line."""
     name = Code(row["hyperparameter"])
-    return sentence("{} ({})", name, _place(row)) if row.get("line") else name
+    return sentence("{} ({})", name, place_of(row)) if row.get("line") else name
 
 
 def proposed(row: Row) -> str:
@@ -71,8 +70,8 @@ def proposed(row: Row) -> str:
     return number(row["value"] + row["step"], digits)
 
 
-def _place(row: Row) -> str:
-    return f"line {row['line']}" if row.get("line") else "the program"
+def _skipped(row: Row) -> str:
+    return f"On {place_of(row)}: {row['reason']}" if row.get("line") else str(row["reason"])
 
 
 def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
@@ -132,7 +131,7 @@ def _table(rows: Sequence[Row], errors: bool) -> Table:
         shift = fixed(row["shift"], signed=True)
         return [
             Code(row["hyperparameter"]),
-            str(row.get("line") or ""),
+            place_of(row).removeprefix("line "),
             f"{number(row['value'], 4)} → {proposed(row)}",
             Code(row["quantity"]),
             f"{shift} ± {fixed(shift_error(row))}" if errors else f"{shift} sd",

@@ -2,33 +2,59 @@
 
 from collections.abc import Iterator
 
-from standfast.report.blocks import Block, Heading, Listing, Paragraph, Result
-from standfast.report.facts import SMALL_SHIFT
-from standfast.report.sections.prior import strongest
+from standfast.report.blocks import Block, Heading, Listing, Paragraph, Result, Row
+from standfast.report.facts import SMALL_SHIFT, strongest
 from standfast.report.words import fixed
+
+Place = tuple[str, int]
 
 # One line can hold a whole vector of hyperparameters.
 MOST_PER_LINE = 3
 
 
 def full(result: Result) -> Iterator[Block]:
-    if not (program := result.get("run", {}).get("program")):
+    run = result.get("run", {})
+    if not run.get("program"):
         return
     yield Heading("The program")
-    if marks := _marks(result):
-        yield Paragraph("A marked line holds a prior that matters, or could not be examined.")
-    yield Listing(program, "stan", marks)
+    if notes := _notes(result):
+        also = ", or a statement that was not examined" if result.get("skipped") else ""
+        yield Paragraph(f"A marked line holds a prior that matters{also}.")
+    lines = _placed_lines(run)
+    yield Listing(
+        "\n".join(text for _, text in lines),
+        "stan",
+        {index: notes.pop(place) for index, (place, _) in enumerate(lines, 1) if place in notes},
+        [line for (_, line), _ in lines],
+    )
 
 
-def _marks(result: Result) -> dict[int, str]:
-    """Mark every shift that is not small, and the largest whatever its size."""
-    notes: dict[int, list[str]] = {}
+def _placed_lines(run: Result) -> list[tuple[Place, str]]:
+    """Return each line with its place in the user's files, and a comment where the file changes."""
+    current, texts = run.get("program_name", ""), run["program"].split("\n")
+    places = run.get("places") or [(current, line) for line in range(1, len(texts) + 1)]
+    lines = []
+    for (file, line), text in zip(places, texts, strict=True):
+        if file != current and text.strip():
+            lines.append(((file, 0), f"// from {file}"))
+            current = file
+        if file == current:
+            lines.append(((file, line), text))
+    return lines
+
+
+def _notes(result: Result) -> dict[Place, str]:
+    """Note what was skipped, every shift that is not small, and the largest whatever its size."""
+    found: list[tuple[Row, str]] = [
+        (row, f"Not examined: {row['reason']}") for row in result.get("skipped", ())
+    ]
     for rank, row in enumerate(strongest(result)):
-        if row.get("line") and (rank == 0 or abs(row["shift"]) >= SMALL_SHIFT):
+        if rank == 0 or abs(row["shift"]) >= SMALL_SHIFT:
             shift = fixed(row["shift"], signed=True)
-            note = f"{row['hyperparameter']} moves {row['quantity']} by {shift} sd."
-            notes.setdefault(row["line"], []).append(note)
-    for row in result.get("skipped", ()):
+            found.append((row, f"{row['hyperparameter']} moves {row['quantity']} by {shift} sd."))
+    notes: dict[Place, list[str]] = {}
+    for row, note in found:
         if row.get("line"):
-            notes.setdefault(row["line"], []).insert(0, f"Not examined: {row['reason']}")
-    return {line: " ".join(words[:MOST_PER_LINE]) for line, words in notes.items()}
+            file = row.get("file") or result["run"].get("program_name", "")
+            notes.setdefault((file, row["line"]), []).append(note)
+    return {place: " ".join(words[:MOST_PER_LINE]) for place, words in notes.items()}

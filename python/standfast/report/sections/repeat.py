@@ -23,6 +23,8 @@ def full(result: Result) -> Iterator[Block]:
     yield Heading("To repeat this")
     if command := run.get("command"):
         yield Listing(_without_folders(command))
+    elif options := _options(run):
+        yield Paragraph(sentence("It was run from Python, with {}.", Code(options)))
     versions = ", ".join(f"{name} {number}" for name, number in run.get("versions", {}).items())
     seed = f"The seed was {run['seed']}." if run.get("seed") is not None else ""
     if words := joined([seed, versions and f"The versions were {versions}."]):
@@ -30,6 +32,16 @@ def full(result: Result) -> Iterator[Block]:
     if hashes := run.get("hashes"):
         yield Paragraph("The inputs had these SHA-256 hashes:")
         yield Bullets([sentence("{}: {}", Code(name), Code(sha)) for name, sha in hashes.items()])
+
+
+def _options(run: Result) -> str:
+    def shown(value: object) -> object:
+        if isinstance(value, list):
+            return [shown(item) for item in value]
+        return last_name(value) if isinstance(value, str) else value
+
+    given = run.get("options", {}).items()
+    return ", ".join(f"{name}={shown(value)!r}" for name, value in given if value)
 
 
 def _without_folders(command: str | Sequence[str]) -> str:
