@@ -1,0 +1,176 @@
+"""The rows of a model: each one's log-likelihood, and the model without some of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from standfast.arrays import Indices, Matrix, Vector
+from standfast.errors import InputError, StandfastError
+from standfast.model.model import Model
+from standfast.model.rows_anchors import NoRows
+from standfast.model.rows_plan import Outcome, Plan, plan_rows
+from standfast.model.rows_rewrite import dropping_code, scoring_code, weight_name
+
+# Draws x rows that are held at once: 16 MB for each array of that size.
+CHUNK_CELLS = 2_000_000
+# The copy sums in another order, which costs a few digits. A lost term costs far more.
+GRADIENT_TOLERANCE = 1e-7
+CHECK_POINTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of one outcome. `indices` (rows, dimensions) start at 0."""
+
+    outcome: Outcome
+    shape: tuple[int, ...]
+    indices: Indices
+    rows: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A perturbation with one weight for each row that the likelihood reaches.
+
+    `columns` has each row's place among the parameters of `scorer`, the weighted copy.
+    """
+
+    model: Model
+    plan: Plan
+    scorer: Model
+    tables: tuple[Table, ...]
+    labels: list[str]
+    columns: Indices
+
+    @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    def score(self, points: Matrix) -> Matrix:
+        """Return each row's log-likelihood, with its constants, at (S, D) points: (S, rows)."""
+        scores = np.empty((len(points), self.count))
+        size = max(1, CHUNK_CELLS // self.scorer.size)
+        for start in range(0, len(points), size):
+            chunk = slice(start, start + size)
+            scores[chunk] = self.weighted(points[chunk], 1.0)[1]
+        return scores
+
+    def direct(self, quantities: Any, points: Matrix, seed: int) -> None:
+        """A weight moves a quantity through the posterior alone."""
+
+    def weighted(self, points: Matrix, weights: Vector | float) -> tuple[Matrix, Matrix]:
+        """Return the (S, D) gradient of log p under row weights, and the (S, rows) scores."""
+        size = self.model.size
+        extended = np.zeros((len(points), self.scorer.size))
+        extended[:, :size], extended[:, self._place] = points, weights
+        gradients = self.scorer.gradient(extended)[1]
+        return gradients[:, :size], gradients[:, self._place]
+
+    @property
+    def _place(self) -> slice | Indices:
+        """The columns, as a slice where they are one run: that is several times faster."""
+        first = int(self.columns[0])
+        is_run = np.array_equal(self.columns, np.arange(first, first + self.count))
+        return slice(first, first + self.count) if is_run else self.columns
+
+    def without(self, dropped: Indices) -> Model:
+        """Return the model, with the same parameters, whose likelihood lacks these rows."""
+        kept = np.ones(self.count)
+        kept[dropped] = 0
+        data = {}
+        for table in self.tables:
+            weights = np.ones(table.shape)
+            places = np.ravel_multi_index(table.indices.T, table.shape) if table.shape else 0
+            np.put(weights, places, kept[table.rows])
+            data[weight_name(table.outcome)] = weights
+        shapes = {table.outcome: table.shape for table in self.tables}
+        return self.model.variant(dropping_code(self.plan, shapes), data)
+
+
+def find_rows(model: Model, points: Matrix) -> Rows:
+    """Return the rows, once the weighted copy has matched the model at some of the points.
+
+    Raises `NoRows`, with the reason, where there are none to weight.
+    """
+    plan = plan_rows(model.code)
+    line = plan.flow.program.line(next(iter(plan.pieces)).term.node)
+    try:
+        scorer = model.variant(scoring_code(plan))
+    except StandfastError as error:
+        cause = str(error).splitlines()[0]
+        raise NoRows(line, f"Stan refused the copy with a weight on each row: {cause}") from None
+    points = _spread(points)
+    expected = model.gradient(points)[1]
+    usable = np.isfinite(expected).all(axis=1)
+    extended = np.ones((2, int(usable.sum()), scorer.size))
+    extended[:, :, : model.size], extended[0, :, model.size] = points[usable], 0
+    plain, marked = (scorer.gradient(part)[1] for part in extended)
+    sizes = np.abs(expected[usable])
+    scale = sizes + 0.01 * sizes.max(axis=1, keepdims=True)
+    agree = np.abs(plain[:, : model.size] - expected[usable]) <= GRADIENT_TOLERANCE * scale
+    if not usable.any() or not agree.all():
+        raise NoRows(line, "the copy with a weight on each row does not match the program")
+    rows = _collect(model, plan, scorer, reached=(marked != plain).any(axis=0))
+    if not rows.count:
+        raise NoRows(line, "with these data the likelihood has no rows")
+    return rows
+
+
+def _spread(points: Matrix) -> Matrix:
+    return points[np.linspace(0, len(points) - 1, CHECK_POINTS).astype(int)]
+
+
+def _collect(model: Model, plan: Plan, scorer: Model, reached: Indices) -> Rows:
+    """Name the weights that the program reaches, in the order of their indices."""
+    # Weights have no constraint, so each comes back as the number of its own coordinate.
+    probe = np.arange(scorer.size, dtype=float)[None]
+    probe[0, : model.size] = 0
+    first = len(model.parameter_names)
+    places = scorer.constrain(probe)[0, first:].astype(int)
+    elements: dict[str, list[tuple[str, int]]] = {}
+    for name, place in zip(scorer.parameter_names[first:], places, strict=True):
+        variable, _, index = name.partition("[")
+        elements.setdefault(variable, []).append((index[:-1], place))
+    tables: list[Table] = []
+    labels: list[str] = []
+    columns: list[int] = []
+    for outcome in plan.outcomes:
+        found = elements.get(weight_name(outcome), [])
+        numbers = [index.split(",") if index else [] for index, _ in found]
+        indices = np.array(numbers, dtype=int).reshape(len(found), len(outcome.axes)) - 1
+        shape = tuple(int(n) + 1 for n in indices.max(axis=0, initial=-1))
+        order = np.lexsort(indices.T[::-1]) if outcome.axes else np.arange(len(found))
+        order = order[reached[np.array([place for _, place in found], dtype=int)[order]]]
+        span = slice(len(labels), len(labels) + len(order))
+        tables.append(Table(outcome, shape, indices[order], span))
+        labels += [_label(outcome, numbers[row]) for row in order]
+        columns += [found[row][1] for row in order]
+    return Rows(model, plan, scorer, tuple(tables), labels, np.array(columns, dtype=int))
+
+
+def _label(outcome: Outcome, numbers: list[str]) -> str:
+    if not numbers:
+        return outcome.name
+    if outcome.axes[-1] >= len(numbers):
+        given = dict(zip(outcome.axes, numbers, strict=True))
+        numbers = [given.get(axis, ":") for axis in range(outcome.axes[-1] + 1)]
+    return f"{outcome.name}[{','.join(numbers)}]"
+
+
+def explain(model: Model, refusal: NoRows) -> str:
+    """Return why a model has no rows, with the place."""
+    place = model.source.name
+    if refusal.line:
+        place = "{}, line {}".format(*model.source.locate(refusal.line))
+    return f"{place}: there are no rows to weight, because {refusal}."
+
+
+def pointwise_log_likelihood(model: Model, points: Matrix) -> dict[str, Matrix]:
+    """Return log p(y_i | theta), with its constants, for each outcome: (S, rows of that outcome)."""
+    try:
+        rows = find_rows(model, points)
+    except NoRows as refusal:
+        raise InputError(explain(model, refusal)) from None
+    scores = rows.score(points)
+    return {t.outcome.name: scores[:, t.rows] for t in rows.tables if len(t.indices)}
