@@ -1,0 +1,189 @@
+"""Importance sampling that adapts its proposal, checks its weights, and stops when it is precise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from standfast.arrays import Array, Matrix, Vector
+from standfast.inference.moments import TRUSTED_ERROR, moments
+from standfast.inference.proposal import Proposal, effective_size, normalise
+from standfast.inference.response import Response
+from standfast.inference.result import Request
+from standfast.inference.sample import Sample
+from standfast.inference.tails import pareto_k
+from standfast.model.model import Model
+
+# Pareto k under 0.7 alone has passed errors of several sds. So the weights must have a finite
+# variance and be worth 400 draws, or be worth five times that with k under 0.7.
+MIN_ESS, GOOD_K = 400, 0.5
+LARGE_ESS, USABLE_K = 2000, 0.7
+# k describes the shape of the largest weights, not their size. It is moot if none of them is
+# more than this many times the mean.
+BOUNDED_WEIGHT = 5.0
+# A proposal that its own draws move by more than this has not found the posterior yet.
+AGREED_SHIFT, AGREED_RATIO = 0.4, 1.35
+# Adapting again is worth less than its draws once they are this efficient.
+GOOD_EFFICIENCY = 0.45
+# Below this efficiency NUTS is the cheaper way, and the safer.
+LEAST_EFFICIENCY = 0.06
+MAX_ADAPTATIONS = 4
+# The most draws, as a multiple of the first batch.
+MAX_BATCHES = 16
+# The sample may take 800 MB at most.
+MAX_VALUES = 100_000_000
+# A draw with less than this share of the top weight is dropped: Stan may not even constrain it.
+NEGLIGIBLE_WEIGHT = 1e-15
+
+# Proposed values (n, k) -> for each, m points (n, m, D) and their log p less any further log q.
+Extend = Callable[[Matrix], tuple[Array, Matrix]]
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One rung's try. `failure` says why it did not pass. `reasons` concern single quantities."""
+
+    method: str
+    sample: Sample | None = None
+    failure: str | None = None
+    reasons: tuple[str, ...] = ()
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    response: Response | None = None
+    sampler_stats: dict[str, Matrix] = field(default_factory=dict)
+
+
+def smooth(log_ratios: Vector) -> tuple[Vector, float]:
+    """Return ArviZ's Pareto-smoothed weights, which sum to 1, and their k."""
+    from arviz_stats.base import array_stats
+
+    k = float(pareto_k(normalise(log_ratios)))
+    if k == 0 or not np.isfinite(k):
+        return normalise(log_ratios), k
+    # ArviZ negates its input, and cannot take a weight of zero.
+    smoothed, k = array_stats.psislw(-np.maximum(log_ratios, log_ratios.max() - 700))
+    return normalise(smoothed), float(k)
+
+
+def judge_weights(weights: Vector) -> tuple[str | None, dict[str, float]]:
+    """Return what is wrong with independent importance weights, or None; and the measurements."""
+    ess, k = effective_size(weights), float(pareto_k(weights))
+    bounded = weights.max() * len(weights) <= BOUNDED_WEIGHT
+    good = ess >= MIN_ESS and (k < GOOD_K or bounded or (k < USABLE_K and ess >= LARGE_ESS))
+    failure = f"the importance weights are uneven (Pareto k {k:.2f}, worth {ess:.0f} draws)"
+    return None if good else failure, {"pareto_k": k, "ess": ess}
+
+
+@dataclass(frozen=True, eq=False)
+class _Draws:
+    """`proposed` (n, k), with `points` (n, m, D) and `log_ratios` (n, m) for each."""
+
+    proposed: Matrix
+    points: Array
+    log_ratios: Matrix
+
+    def __add__(self, other: "_Draws") -> "_Draws":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _Draws(*map(np.concatenate, pairs))
+
+    def cluster_log_ratios(self) -> Vector:
+        """Points that share a proposed value are not independent, so they count as one."""
+        return np.logaddexp.reduce(self.log_ratios, axis=1)
+
+    def sample(self) -> Sample:
+        count, each, size = self.points.shape
+        weights = normalise(self.log_ratios.ravel())
+        points, blocks = self.points.reshape(-1, size), np.arange(count * each) // (2 * each)
+        kept = weights > NEGLIGIBLE_WEIGHT * weights.max()
+        if kept.all():
+            return Sample(points, weights, blocks)
+        return Sample(points[kept], weights[kept] / weights[kept].sum(), blocks[kept])
+
+
+def importance_sample(
+    method: str,
+    model: Model,
+    request: Request,
+    proposal: Proposal,
+    extend: Extend,
+    batch: int,
+    rng: np.random.Generator,
+    pilot: int | None = None,
+) -> Attempt:
+    """Adapt `proposal`, then draw from it until the weights and the quantities pass their checks.
+
+    Adapting takes `pilot` draws a time, and the checks start at `batch` draws.
+    """
+
+    def draw(count: float) -> _Draws:
+        proposed, log_proposal = proposal.draw(2 * int(np.ceil(count / 2)), rng)
+        points, log_targets = extend(proposed)
+        return _Draws(proposed, points, log_targets - log_proposal[:, None])
+
+    best = 0.0
+    for adaptations in range(MAX_ADAPTATIONS + 1):
+        draws = draw(pilot or batch)
+        log_ratios = draws.cluster_log_ratios()
+        if np.isfinite(log_ratios).sum() < len(log_ratios) * LEAST_EFFICIENCY:
+            return Attempt(method, failure="Stan rejects nearly all of its draws")
+        weights = normalise(log_ratios)
+        efficiency = effective_size(weights) / len(weights)
+        agrees = proposal.agrees(draws.proposed, weights, AGREED_SHIFT, AGREED_RATIO)
+        settled = efficiency > GOOD_EFFICIENCY or (adaptations and efficiency < 1.3 * best)
+        hopeless = adaptations > 1 and efficiency < LEAST_EFFICIENCY / 2
+        if (agrees and settled) or hopeless or adaptations == MAX_ADAPTATIONS:
+            break
+        best, proposal = max(best, efficiency), proposal.adapt(draws.proposed, log_ratios)
+
+    least = batch * request.effort
+    most = min(least * MAX_BATCHES, MAX_VALUES / draws.points[0].size)
+    while True:
+        count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
+        failure, found = judge_weights(weights)
+        sample, reasons = draws.sample(), ()
+        wanted = max(least, 1.2 * count * MIN_ESS / found["ess"])
+        if found["ess"] < LEAST_EFFICIENCY * count:
+            failure = failure or "its draws are too inefficient"
+            break
+        if failure is None and count >= min(least, most):
+            precision = moments(
+                sample, request.quantities.evaluate(model, sample.points, request.seed)
+            )
+            wanted = count * precision.shortfall.max()
+            if wanted <= count or count >= most:
+                reasons = precision.reasons(request.quantities.labels)
+                if np.any(precision.error > TRUSTED_ERROR):
+                    failure = "its Monte Carlo error stays too large"
+                break
+            wanted *= 1.15
+        elif count >= most:
+            break
+        elif wanted <= count:
+            wanted = 2 * count
+        draws += draw(min(max(wanted, 1.25 * count), 4 * count, most) - count)
+    if not proposal.agrees(draws.proposed, weights, 2 * AGREED_SHIFT, AGREED_RATIO**2):
+        failure = failure or "its estimates do not settle"
+    diagnostics = {**found, "draws": len(sample), "adaptations": adaptations}
+    return Attempt(method, sample, failure, reasons, diagnostics)
+
+
+def sample_around(
+    model: Model, request: Request, mean: Vector, covariance: Matrix, rng: np.random.Generator
+) -> Attempt:
+    """Importance sample the whole posterior, starting from a normal approximation."""
+
+    def extend(points: Matrix) -> tuple[Array, Matrix]:
+        return points[:, None], model.log_density(points)[:, None]
+
+    try:
+        proposal = Proposal.around(mean, covariance)
+    except np.linalg.LinAlgError:
+        return Attempt("importance", failure="its covariance is not positive definite")
+    batch = max(FIRST_DRAWS, DRAWS_PER_DIMENSION * len(mean))
+    return importance_sample("importance", model, request, proposal, extend, batch, rng)
+
+
+# On a nearly normal posterior these already meet the target errors.
+FIRST_DRAWS = 1024
+# An adapted covariance needs this many to be better than the one it replaces.
+DRAWS_PER_DIMENSION = 32

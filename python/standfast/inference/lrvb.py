@@ -1,0 +1,52 @@
+"""Linear response variational Bayes, confirmed or corrected by importance sampling."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from standfast.arrays import Vector
+from standfast.inference.importance import Attempt, sample_around
+from standfast.inference.meanfield import fit_mean_field
+from standfast.inference.modes import Mode
+from standfast.inference.response import Response
+from standfast.inference.result import Request
+from standfast.model.model import Model
+
+# LRVB's own numbers stand when the weights would move no mean or sd by more than this, in sds.
+NEGLIGIBLE = 0.01
+# The sd that mean-field starts with when there is no mode to go by, as in a funnel.
+BLIND_SD = 0.3
+
+
+def linear_response_fit(
+    model: Model, modes: tuple[Mode, ...], start: Vector, rng: np.random.Generator
+) -> Response | None:
+    """Fit mean-field from the best mode, or else from `start`."""
+    response = None
+    if modes and modes[0].proper:
+        response = fit_mean_field(model, modes[0].point, modes[0].precision, rng)
+    return response or fit_mean_field(model, start, np.eye(model.size) / BLIND_SD**2, rng)
+
+
+def checked_response(
+    model: Model,
+    request: Request,
+    response: Response | None,
+    modes: tuple[Mode, ...],
+    rng: np.random.Generator,
+) -> Attempt:
+    """Weight draws around LRVB by the true density. The rung is `lrvb` if that changes nothing."""
+    if response is None:
+        if not (modes and modes[0].proper):
+            return Attempt("lrvb", failure="the variational fit has no optimum")
+        return sample_around(model, request, modes[0].point, np.linalg.inv(modes[0].precision), rng)
+    attempt = sample_around(model, request, response.mean, response.covariance, rng)
+    if attempt.sample is None or attempt.failure:
+        return attempt
+    points, sd = attempt.sample.points, np.sqrt(np.diag(response.covariance))
+    shift = np.max(np.abs(attempt.sample.mean(points) - response.mean) / sd)
+    stretch = np.max(np.abs(attempt.sample.sd(points) / sd - 1))
+    diagnostics = {**attempt.diagnostics, "lrvb_mean_error": shift, "lrvb_sd_error": stretch}
+    if max(shift, stretch) > NEGLIGIBLE:
+        return replace(attempt, diagnostics=diagnostics)
+    return replace(attempt, method="lrvb", diagnostics=diagnostics, response=response)

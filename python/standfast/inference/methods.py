@@ -1,0 +1,82 @@
+"""Every inference method, behind one call."""
+
+import time
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from standfast.errors import InputError
+from standfast.inference.result import Fit, Request
+from standfast.model.model import Model
+from standfast.model.quantities import Of, select
+
+# A method is `fit_<name>(model, request)` in its module, which is imported when it is asked for.
+METHODS = {
+    "auto": "auto",
+    "lrvb": "plain_lrvb",
+    "nuts": "nuts",
+    "advi": "advi",
+    "fullrank": "advi",
+    "laplace": "laplace",
+    "pathfinder": "pathfinder",
+}
+# Stan's seeds are 32 bits, and room is left for those that are derived from this one.
+MAX_SEED = 2**31 - 1
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f'There is no method "{method}". Choose from: {", ".join(METHODS)}.')
+
+
+def fit(
+    model: Model,
+    method: str = "auto",
+    seed: int = 1,
+    of: Of = None,
+    effort: float = 1,
+    start: Fit | None = None,
+    **settings: Any,
+) -> Fit:
+    """Fit a model, and check the result. The same seed gives the same numbers.
+
+    `of` names the quantities that must come out accurate; the default is every parameter.
+    `effort` multiplies the draws. `start` is a fit of a similar model. `settings` are the method's.
+    """
+    if not isinstance(model, Model):
+        raise InputError("fit takes a model, such as standfast.Model(program, data).")
+    check_method(method)
+    if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
+        raise InputError(f"The seed must be a whole number from 0 to {MAX_SEED}, not {seed}.")
+    if not 1 <= effort < np.inf:
+        raise InputError(f"The effort must be 1 or more, not {effort}.")
+    run = getattr(import_module(f"standfast.inference.{METHODS[method]}"), f"fit_{method}")
+    request = Request(int(seed), select(model, of), effort, start, settings)
+    # Overflow at a wild trial point is routine, and each result is checked for being finite.
+    # The matrices are small, so BLAS threads would only spin, and make sums depend on the cores.
+    with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
+        started = time.perf_counter()
+        result: Fit = run(model, request)
+    seconds = result.seconds or time.perf_counter() - started
+    asked = {"asked": method, "of": request.quantities, "settings": settings}
+    return replace(result, seconds=seconds, seed=request.seed, **asked)  # type: ignore[arg-type]
+
+
+def refit(
+    previous: Fit, model: Model, effort: float = 1, seed: int | None = None, of: Of = None
+) -> Fit:
+    """Fit a variant of the model as `previous` was fitted, with the same random numbers."""
+    seed = previous.seed if seed is None else seed
+    return fit(
+        model, previous.asked, seed, of or previous.of, effort, previous, **previous.settings
+    )
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
