@@ -64,12 +64,11 @@ class _Ladder:
         if attempt.failure and not attempt.reasons:
             reason = f"No method short of NUTS passes its check: {attempt.failure}."
             attempt = replace(attempt, reasons=(reason,))
-        nothing = Sample(np.empty((0, self.model.size)), np.empty(0), np.empty(0, int))
         return Fit(
             self.model,
             attempt.method,
             self.model.engine.name,
-            attempt.sample or nothing,
+            attempt.sample or Sample.empty(self.model.size),
             attempt.reasons,
             diagnostics={**attempt.diagnostics, "rungs": self.log},
             response=attempt.response,

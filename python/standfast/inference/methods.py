@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from standfast.errors import InputError
+from standfast.errors import FitError, InputError
 from standfast.inference.result import Fit, Request
+from standfast.inference.sample import Sample
 from standfast.model.model import Model
 from standfast.model.quantities import Of, select
 
@@ -47,6 +48,7 @@ def fit(
 
     `of` names the quantities that must come out accurate; the default is every parameter.
     `effort` multiplies the draws. `start` is a fit of a similar model. `settings` are the method's.
+    A method that gives no draws returns a fit that is not trusted, with the cause as its reason.
     """
     if not isinstance(model, Model):
         raise InputError("fit takes a model, such as standfast.Model(program, data).")
@@ -61,7 +63,10 @@ def fit(
     # The matrices are small, so BLAS threads would only spin, and make sums depend on the cores.
     with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
         started = time.perf_counter()
-        result: Fit = run(model, request)
+        try:
+            result: Fit = run(model, request)
+        except FitError as error:
+            result = Fit(model, method, model.engine.name, Sample.empty(model.size), (str(error),))
     seconds = result.seconds or time.perf_counter() - started
     asked = {"asked": method, "of": request.quantities, "settings": settings}
     return replace(result, seconds=seconds, seed=request.seed, **asked)  # type: ignore[arg-type]

@@ -32,6 +32,10 @@ class Sample:
         return cls(points, weights / weights.sum(), np.arange(len(points)))
 
     @classmethod
+    def empty(cls, size: int) -> "Sample":
+        return cls(np.empty((0, size)), np.empty(0), np.empty(0, int))
+
+    @classmethod
     def from_chains(cls, points: Array) -> "Sample":
         """Take (chains, draws, D) points."""
         count = points.shape[0] * points.shape[1]

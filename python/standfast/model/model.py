@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,13 @@ class Model:
     """A Stan program with its data: a path to Stan JSON, or a mapping of arrays.
 
     It runs in this process, on stanli. With `engine="auto"`, a program that stanli refuses runs
-    on CmdStan, and `refusal` says why. Threads must not share a model.
+    on CmdStan, and `refusal` says why. `data` has the declared variables as arrays, and
+    `undeclared` the others as they were given. Threads must not share a model.
     """
 
     source: Source
     data: dict[str, Any]
+    undeclared: dict[str, Any]
     data_file: Path | None
     engine: Engine
     refusal: str | None
@@ -75,6 +78,7 @@ class Model:
         copy.data_file, copy._origin = self.data_file, self._origin or "the data"
         source = Source(self.source.name, code or self.code, self.source.places, self.source.files)
         copy._load(source, {**self.data, **(data or {})}, engine or self._choice, self)
+        copy.undeclared, copy._hashes = self.undeclared, self._hashes
         copy.refusal = copy.refusal or self.refusal
         return copy
 
@@ -90,6 +94,12 @@ class Model:
         elif not hasattr(values, "keys"):
             raise InputError(f"The data must be a path or a mapping, not a {type(data).__name__}.")
         self._load(source, values, engine, None)
+        self._hashes: dict[str, str] = {
+            file.name: sha256(file.read_bytes()).hexdigest()
+            for file in self.files
+            if file.is_file()
+        }
+        self.undeclared = {k: values[k] for k in values.keys() if k not in self.data}  # noqa: SIM118
         if not self.size:
             raise InputError(f"{source.name} has no parameters, so it has no posterior to audit.")
         if self.size > MAX_PARAMETERS:
@@ -136,6 +146,19 @@ class Model:
     def data_json(self) -> str:
         """The declared data, as Stan JSON."""
         return "{" + ",".join(f'"{name}":{text}' for name, text in self._encoded.items()) + "}"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that were read."""
+        return (*self.source.files, *filter(None, [self.data_file]))
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each file as it was read, and of a program or data that had no file."""
+        given = {} if self.source.files else {self.source.name: self.code}
+        if self.data and (self.data_file is None or self.data_file.name not in self._hashes):
+            given["data"] = self.data_json
+        return self._hashes | {name: sha256(t.encode()).hexdigest() for name, t in given.items()}
 
     @property
     def size(self) -> int:

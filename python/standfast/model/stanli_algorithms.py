@@ -11,7 +11,7 @@ from stanli import _lib as library
 
 from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import FitError
-from standfast.model.stanli_engine import StanliEngine, cores
+from standfast.model.stanli_engine import StanliEngine, cores, prepare_thread
 
 # ArviZ's names for the columns of `stanli.SAMPLER_COLUMNS`.
 SAMPLER_STATS = (
@@ -29,6 +29,7 @@ REFRESH = 25
 
 def climb(engine: StanliEngine, start: Vector, iterations: int) -> Vector:
     """Return where L-BFGS on the log density ends, converged or not."""
+    prepare_thread()
     start = np.ascontiguousarray(start)
     options = stanli._OptimizeOpts()
     library.stanli_optimize_opts_init(options)
@@ -63,6 +64,7 @@ def run_nuts(
     step_size: float = 1.0,
 ) -> Chains:
     """Run a chain from each start. `inverse_metric` is (chains, D) or (chains, D, D)."""
+    prepare_thread()
     starts, inverse_metric = np.ascontiguousarray(starts), np.ascontiguousarray(inverse_metric)
     count = len(starts)
     options, metric = stanli._SampleOpts(), stanli._MetricOpts()

@@ -6,10 +6,11 @@ sampler drops the unconstrained draws. So this file calls the C functions, at a 
 
 import ctypes
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -31,6 +32,26 @@ _library.stanli_wa_seed.argtypes = [ctypes.c_void_p, ctypes.c_uint32]
 # A program's print() would repeat at every draw, and corrupt JSON on standard output.
 _DISCARD = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(lambda text, size: None)
 _library.bs_set_print_callback(_DISCARD, None)
+
+
+_thread = threading.local()
+_thread.has_tape = True
+
+
+def prepare_thread() -> None:
+    """Give this thread Stan's autodiff tape, without which an ODE's gradient crashes Python.
+
+    The thread that loaded stanli has one. In others, only the BridgeStan calls make it.
+    """
+    if not hasattr(_thread, "has_tape"):
+        _tape_maker().log_density(np.zeros(1))
+        _thread.has_tape = True
+
+
+@cache
+def _tape_maker() -> Any:
+    code = "parameters { real x; } model { x ~ std_normal(); }"
+    return stanli.bridgestan_model(mir=translate(code), capture_stan_prints=False)
 
 
 @lru_cache(maxsize=64)
@@ -64,6 +85,7 @@ class StanliEngine:
         self._cheap_row = "generated" not in code and len(names) <= 4 * len(self.parameter_names)
 
     def _load(self) -> Any:
+        prepare_thread()
         # The warning is about generated quantities that are left out; `names` shows which.
         with warnings.catch_warnings(action="ignore"):
             return stanli.Model(**self._program)
@@ -120,6 +142,7 @@ class StanliEngine:
         status: list[int] = []
 
         def run(native: Any, start: int, stop: int) -> list[int]:
+            prepare_thread()
             rows = (repeat(None) if column is None else column[start:stop] for column in columns)
             return list(map(function, repeat(native._m), *rows))
 
@@ -145,6 +168,7 @@ class StanliEngine:
         self._busy_seconds += seconds
         worth = self._busy_seconds > 4 * len(self._copies) * (self._load_seconds + 0.01)
         if worth and len(self._copies) < cores():
+            _tape_maker()
             self._copies.append(self._load())
         return len(self._copies)
 
