@@ -1,1 +1,1 @@
-#show: body => report(title: [$title$], subtitle: [$subtitle$], untrusted: $if(untrusted)$true$else$false$endif$, body)
+#show: body => report(title: [$title$], untrusted: $if(untrusted)$true$else$false$endif$, body)

@@ -4,6 +4,7 @@
 #let rule = rgb("#d8dde3")
 #let mono = "DejaVu Sans Mono"
 
+#let subtitle(body) = block(above: 1em, below: 2em, text(size: 12pt, fill: grey, body))
 #let quiet(body) = text(size: 9.5pt, fill: grey, body)
 
 #let verdict(edge, fill, body) = block(
@@ -35,7 +36,7 @@
   block(fill: rgb("#f6f7f9"), inset: (y: 5pt), grid(columns: (auto, 1fr), inset: (x: 4pt, y: 2.3pt), ..cells))
 }
 
-#let report(title: none, subtitle: none, untrusted: false, body) = {
+#let report(title: none, untrusted: false, body) = {
   // A page can be copied without the first.
   set page(header: context if untrusted and here().page() > 1 {
     align(right, text(size: 9pt, weight: "bold", fill: rgb("#b3261e"))[NOT TRUSTED: see page 1])
@@ -77,9 +78,6 @@
     it
   }
 
-  block(below: 1.6em, {
-    text(size: 21pt, weight: "bold", title)
-    block(above: 0.9em, text(size: 12pt, fill: grey, subtitle))
-  })
+  block(below: 1em, text(size: 21pt, weight: "bold", title))
   body
 }

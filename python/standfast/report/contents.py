@@ -44,7 +44,7 @@ KINDS = {
     ),
     "misspecification": Contents(
         "The misspecification study",
-        ("repeat",),
+        ("misspecification", "repeat"),
     ),
 }
 

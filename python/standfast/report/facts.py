@@ -27,6 +27,13 @@ METHOD_NAMES = {
     "mfvb": "mean-field VB",
     "draws": "your draws",
 }
+METHOD_TITLES = {
+    "lrvb": "LRVB",
+    "nuts": "NUTS",
+    "advi": "ADVI",
+    "fullrank": "Full-rank ADVI",
+    "mfvb": "MFVB",
+}
 
 
 class Analysis(Protocol):
@@ -52,9 +59,19 @@ def method_name(method: str) -> str:
     return METHOD_NAMES.get(method, method)
 
 
+def method_title(method: str) -> str:
+    """Return a method's short name, for a table or an axis."""
+    return METHOD_TITLES.get(method, method.capitalize())
+
+
 def posterior_of(result: Result) -> dict[str, Row]:
     """Return each quantity's row of the posterior."""
     return {row["quantity"]: row for row in result.get("posterior", ())}
+
+
+def has_numbers(result: Result) -> bool:
+    """Whether the method got as far as a posterior."""
+    return any(exists(row["median"]) or exists(row["mean"]) for row in result.get("posterior", ()))
 
 
 def spread(row: Row) -> float | None:
@@ -98,6 +115,8 @@ def place_of(row: Row) -> str:
 
 def focus(result: Result) -> str | None:
     """Return the quantity to lead with: the first that was asked for, or the most sensitive."""
+    if not has_numbers(result):
+        return None
     if not option(result, "of") and (shifts := ranked_shifts(result)):
         return str(shifts[0]["quantity"])
     return next(iter(posterior_of(result)), None)

@@ -35,6 +35,8 @@ MOST_ITEMS = 20
 # What Pandoc or Quarto reads as markup anywhere in a line, and what opens a block at its start.
 MARKUP = re.compile(r"[\\`*_{}\[\]<>#$@~^|&]|:(?=:)")
 OPENER = re.compile(r"^(\w*)([-+:%=(.)])(?!\d)")
+# Typst reads "..." and "-?" as one sign each, unless a comment parts them.
+SHORTHAND = re.compile(r"(?<=\.)(?=\.\.)|(?<=-)(?=\?)")
 # Quarto runs or expands code in backticks that has braces or starts with "r ".
 INERT_CODE = re.compile(r"(?!r )[^`{}|\\]+")
 
@@ -44,7 +46,8 @@ def document(result: Result, blocks: Sequence[Block], assets: str) -> str:
     template = Template(packaged("reports", "report.qmd").read_text(encoding="utf-8"))
     return template.substitute(
         title=json.dumps(contents.KINDS[contents.kind_of(result)].title),
-        subtitle=json.dumps(inline(contents.subtitle(result)), ensure_ascii=False),
+        # Quarto reads the header's text twice, so no escape holds there: users' names stay out.
+        subtitle=_styled("subtitle", inline(contents.subtitle(result))),
         untrusted=json.dumps(result.get("trusted") is False),
         assets=assets,
         body="\n\n".join(_block(block, index, assets) for index, block in enumerate(blocks)),
@@ -69,7 +72,7 @@ def _span(span: Span) -> str:
 
 
 def _escaped(words: str) -> str:
-    return MARKUP.sub(r"\\\g<0>", one_line(words))
+    return SHORTHAND.sub("`/**/`{=typst}", MARKUP.sub(r"\\\g<0>", one_line(words)))
 
 
 def _block(block: Block, index: int, assets: str) -> str:

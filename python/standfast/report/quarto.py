@@ -20,7 +20,7 @@ from standfast.report.saved import plain_data
 FORMATS = {".html": "html", ".pdf": "typst", ".qmd": None}
 STYLES = ("report.css", "page.html", "typst-template.typ", "typst-show.typ")
 # Quarto prints its settings before an error, and a stack trace after it.
-AROUND_ERROR = re.compile(r"(?ims)\A.*?(?=^error)|^Stack trace:.*")
+AROUND_ERROR = re.compile(r"(?ims)\A.*?(?=^error)|^Stack trace(back)?:.*")
 
 
 def check_format(path: PathLike) -> None:

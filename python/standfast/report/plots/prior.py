@@ -83,7 +83,7 @@ def plot_sensitivity(
         vmin=-reach,
         vmax=reach,
         cmap=LinearSegmentedColormap.from_list("shift", [BLUE, "#F6F7F9", RED]),
-        annot=np.vectorize(_cell)(shifts),
+        annot=[[_cell(shift) for shift in row] for row in shifts],
         annot_kws={"size": 8},
         fmt="",
         cbar=False,

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from standfast.report.blocks import Block, Code, Figure, Heading, Result, Row, Table, Text
-from standfast.report.facts import focus, in_reading_order, option, spread
+from standfast.report.facts import focus, has_numbers, in_reading_order, option, spread
 from standfast.report.words import measured, number, percent
 
 
 def brief(result: Result) -> Iterator[Block]:
-    if result.get("posterior"):
+    if has_numbers(result):
         yield table(result)
 
 
 def full(result: Result) -> Iterator[Block]:
-    if not result.get("posterior"):
+    if not has_numbers(result):
         return
     from standfast.report.plots import posterior
 

@@ -42,9 +42,12 @@ def brief(result: Result) -> Iterator[Block]:
         yield _table(rows, errors=False)
     if skipped := result.get("skipped"):
         places = list(dict.fromkeys(place_of(row) or "the whole program" for row in skipped))
+        where = listed(places)
+        if len(places) > 1 and all(row.get("line") and not row.get("file") for row in skipped):
+            where = sentence("lines {}", listed([place.removeprefix("line ") for place in places]))
         reasons = {row["reason"] for row in skipped}
         why = reasons.pop() if len(reasons) == 1 else "The report and the JSON say why."
-        yield Paragraph(sentence("Not examined: {}. {}", listed(places), why), quiet=True)
+        yield Paragraph(sentence("Not examined: {}. {}", where, why), quiet=True)
 
 
 def full(result: Result) -> Iterator[Block]:

@@ -17,6 +17,7 @@ from standfast.report.blocks import (
 from standfast.report.facts import (
     SMALL_SHIFT,
     focus,
+    has_numbers,
     method_name,
     option,
     posterior_of,
@@ -71,7 +72,7 @@ def trust(result: Result) -> Callout:
     if result["trusted"]:
         took = f" in {duration(result['seconds'])}" if result.get("seconds") else ""
         return Callout("good", "Trusted", f"Computed by {method}{took}, and every check passed.")
-    if result.get("posterior"):
+    if has_numbers(result):
         words = f"The numbers below, from {method}, may be wrong:"
     else:
         words = "There are no numbers to report:"
