@@ -14,6 +14,9 @@ from standfast.errors import ToolchainError
 from standfast.files import cache_dir
 from standfast.progress import step
 
+# More than any one write of CmdStan's, which are buffered.
+BLOCK_BYTES = 65_536
+
 
 def is_plain(path: Path) -> bool:
     """Can make and the shell take this path as one word?"""
@@ -55,6 +58,24 @@ def locked(folder: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise unwritable(error.strerror or str(error)) from None
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Yield an empty temporary folder for one run of CmdStan."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="standfast-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise ToolchainError(
+            f"Cannot write CmdStan's temporary files: {error.strerror or error}. "
+            "Free some space, or set TMPDIR to another folder."
+        ) from None
+
+
+def check_room(folder: Path) -> None:
+    """Raise OSError if the disk is full. CmdStan then drops its output and reports success."""
+    (folder / "room").write_bytes(bytes(BLOCK_BYTES))
 
 
 def unwritable(cause: str) -> ToolchainError:
