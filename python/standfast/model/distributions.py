@@ -36,12 +36,12 @@ _SIGNATURES = {
     "dirichlet": "alpha:shape",
     "multi_normal": "mu:location Sigma:covariance",
     "multi_normal_prec": "mu:location Omega:precision",
-    "multi_normal_cholesky": "mu:location L:factor",
+    "multi_normal_cholesky": "mu:location L:cholesky",
     "multi_student_t": "nu:shape mu:location Sigma:covariance",
-    "multi_student_t_cholesky": "nu:shape mu:location L:factor",
+    "multi_student_t_cholesky": "nu:shape mu:location L:cholesky",
     "lkj_corr lkj_corr_cholesky": "eta:shape",
     "wishart inv_wishart": "nu:shape Sigma:covariance",
-    "wishart_cholesky inv_wishart_cholesky": "nu:shape L_S:factor",
+    "wishart_cholesky inv_wishart_cholesky": "nu:shape L_S:cholesky",
 }
 
 

@@ -11,13 +11,13 @@ from standfast.model.syntax import (
     Name,
     Node,
     Operation,
+    Type,
     number,
     unwrap,
     walk,
 )
 
 _PRODUCTS = ("diag_pre_multiply", "diag_post_multiply")
-_UNCONSTRAINED = ("real", "vector", "row_vector", "matrix", "sum_to_zero_vector")
 
 
 class Transform(NamedTuple):
@@ -59,15 +59,22 @@ def _factors(node: Node) -> list[Node]:
     return _flatten(node, ("*", ".*", "/", "./", *_PRODUCTS))
 
 
+def is_unconstrained(declared: Type) -> bool:
+    plain = declared.base in ("real", "vector", "row_vector", "matrix")
+    return plain and not (declared.lower or declared.upper)
+
+
+def _is_constrained(declared: Type) -> bool:
+    """A vector that sums to zero still has no scale of its own."""
+    return not is_unconstrained(declared) and not declared.base.startswith("sum_to_zero")
+
+
 def standard_variable(
     flow: Flow, outcome: Node, distribution: str, arguments: tuple[Node, ...]
 ) -> str | None:
     """Return the unconstrained parameter that this prior gives location 0 and scale 1."""
     name = bare(outcome)
-    if name not in flow.parameters:
-        return None
-    declared = flow.parameters[name].type
-    if declared.base not in _UNCONSTRAINED or declared.lower or declared.upper:
+    if name not in flow.parameters or _is_constrained(flow.parameters[name].type):
         return None
     kinds = [argument.kind for argument in signature(flow.program, distribution, len(arguments))]
     given = dict(zip(kinds, map(number, arguments), strict=True))
@@ -115,6 +122,6 @@ def _is_scale(flow: Flow, factor: Node, z: str) -> bool:
             return True
         if isinstance(node, Name) and node.name in flow.parameters:
             declared = flow.parameters[node.name].type
-            if declared.lower or declared.base not in _UNCONSTRAINED:
+            if _is_constrained(declared):
                 return True
     return False

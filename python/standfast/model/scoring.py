@@ -1,0 +1,268 @@
+"""A copy of a program whose one gradient holds the score of every hyperparameter and power.
+
+The vector of slots is its last parameter. A variable that moves with the slots is renamed where it
+is declared, and declared again under its own name as a transformed parameter. So is whatever
+transformed data is computed from it. The rest of the program then reads as it did.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from standfast.arrays import Matrix
+from standfast.model import transport
+from standfast.model.dataflow import Flow, trace
+from standfast.model.distributions import signature
+from standfast.model.edits import Edit, append, apply, prepend, replace
+from standfast.model.exponents import exponent_edits
+from standfast.model.hyperparameters import Direction, Element
+from standfast.model.model import Model
+from standfast.model.noncentred import bare, is_unconstrained, standard_variable, transforms
+from standfast.model.parser import parse
+from standfast.model.quantities import Quantities
+from standfast.model.rewrite import SLOTS, RewriteError, Slots, check_copy, load
+from standfast.model.sites import SIDES
+from standfast.model.syntax import (
+    BLOCKS,
+    Assignment,
+    Declaration,
+    Node,
+    Tilde,
+    names,
+    variable,
+    walk,
+)
+from standfast.model.terms import compact, find_terms
+from standfast.model.tokens import scan
+from standfast.model.transport import FIXED_PREFIX, JACOBIAN, WIDTHS
+
+# Values follow a bound over this many posterior sds. Fewer would rest on few draws.
+WIDTH_IN_SDS = 3.0
+# With fewer elements, a prior's score is quiet enough as it is.
+MANY_ELEMENTS = 8
+_MOVES = ("shift", "stretch")
+_TRANSFORMED, _GENERATED = "transformed parameters", "generated quantities"
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """`neutral` are the slots that move parameters and leave the posterior as it is.
+
+    `flow` is that of the original program.
+    """
+
+    copy: Model
+    slots: Slots
+    neutral: list[Hashable]
+    flow: Flow
+
+    def reaching(self, quantities: Quantities) -> list[int]:
+        """Return the positions of the slots that may move a quantity at a fixed point."""
+        flow, program = self.flow, self.flow.program
+        read = {column.partition("[")[0].partition(".")[0] for column in quantities.columns}
+        read |= {token.text for token in scan(quantities.extra)}
+        if quantities.generated:
+            read |= names(program.blocks[_GENERATED])
+        nodes: set[Node] = set(walk(program.blocks.get("functions")))
+        pending = set(read)
+        while pending:
+            name = pending.pop()
+            declared = flow.parameters[name].type if name in flow.parameters else None
+            bounds = [getattr(declared, side, None) for side in SIDES]
+            found = [*flow.values.get(name, ()), *flow.selectors.get(name, ()), *bounds]
+            nodes.update(walk(*found))
+            pending |= names(*found) - read
+            read |= pending
+
+        def reaches(key: Hashable) -> bool:
+            if isinstance(key, Element):
+                return key.name in read
+            return key in nodes or (isinstance(key, tuple) and key[1] in read)
+
+        return [position for key, position in self.slots.positions.items() if reaches(key)]
+
+
+def by_variable(labels: tuple[str, ...], values: Matrix) -> dict[str, Matrix]:
+    """Return (S, K) values of named elements as one (S, elements) array a variable, by rows."""
+    columns: dict[str, list[tuple[list[int], int]]] = {}
+    for column, label in enumerate(labels):
+        name, _, index = label.rstrip("]").partition("[")
+        place = [int(i) for i in index.split(",") if i.isdecimal()]
+        columns.setdefault(name, []).append((place, column))
+    return {name: values[:, [c for _, c in sorted(found)]] for name, found in columns.items()}
+
+
+def scoring_copy(
+    model: Model, directions: list[Direction], draws: Matrix, checks: int, generated: bool
+) -> Scoring:
+    """Return the copy, checked at the first `checks` of some posterior draws, or RewriteError.
+
+    It has the generated quantities only if they are wanted.
+    """
+    program = parse(model.code)
+    flow = trace(program)
+    keys = [key for direction in directions for key in direction]
+    literals = {key for key in keys if isinstance(key, Node)}
+    data = list(dict.fromkeys(key.name for key in keys if isinstance(key, Element)))
+    values = by_variable(model.parameter_names, model.constrain(draws))
+    lifted, statements = _lift(flow, set(data), literals)
+    affine = _worth_moving(flow, {*data, *lifted}, literals, values)
+    bounded = _bounded(flow, {*data, *lifted, *affine}, literals)
+    moved = {*data, *lifted, *affine, *bounded}
+
+    elements = [Element(name, i) for name in data for i in np.ndindex(model.data[name].shape)]
+    neutral: list[Hashable] = [(move, name) for name in affine for move in _MOVES]
+    slots = Slots.of(program, [*elements, *keys, *neutral])
+    increments = slots.literal_edits(program)
+    renames = _renames(program.text, moved)
+
+    def fixed(node: Node) -> str:
+        return apply(program.text, renames, node)
+
+    def shifted(node: Node) -> str:
+        return apply(program.text, increments, node)
+
+    prelude, widths = [f"real {JACOBIAN} = 0;"], [np.zeros(0)]
+    for name in data:
+        offset = sum(model.data[earlier].size for earlier in data[: data.index(name)])
+        prelude.append(transport.move_data(name, flow.types[name], fixed, SLOTS, offset))
+    for statement in statements:
+        if isinstance(statement, Declaration):
+            value = f" = {shifted(statement.value)}" if statement.value else ""
+            prelude.append(f"{transport.free_type(statement.type, fixed)} {statement.name}{value};")
+        else:
+            prelude.append(shifted(statement))
+    for name, declaration in flow.parameters.items():
+        if name in affine:
+            shift, stretch = (slots((move, name)) for move in _MOVES)
+            prelude.append(transport.move_affine(name, declaration.type, fixed, shift, stretch))
+        elif name in bounded:
+            offset = sum(map(len, widths))
+            prelude.append(
+                transport.move_bounded(flow, name, bounded[name], fixed, shifted, offset)
+            )
+            widths.append(WIDTH_IN_SDS * values.get(name, np.zeros((1, 0))).std(axis=0))
+
+    frozen = list(_frozen(flow))
+    inner = [e for e in renames if _inside(e, frozen)]
+    inner += [e for e in increments if not _inside(e, frozen)]
+    inner += _needless_truncations(flow)
+    width = np.concatenate(widths)
+    edits = [
+        append(program, "data", f"vector[{len(width)}] {WIDTHS};"),
+        append(program, "parameters", f"vector[{len(slots)}] {SLOTS};"),
+        prepend(program, _TRANSFORMED, " ".join(prelude)),
+        *exponent_edits(program, slots, inner, f"target += {JACOBIAN};"),
+        *inner,
+    ]
+    if _GENERATED in program.blocks and not generated:
+        edits.append(replace(program.blocks[_GENERATED], "{ }"))
+    given = {FIXED_PREFIX + name: model.data[name] for name in data}
+    copy = load(model, apply(program.text, edits), {**given, WIDTHS: width})
+    check_copy(model, copy, draws[:checks])
+    return Scoring(copy, slots, neutral, flow)
+
+
+def _inside(part: Node | Edit, spans: list[Node]) -> bool:
+    return any(span.start <= part.start and part.end <= span.end for span in spans)
+
+
+def _renames(text: str, moved: set[str]) -> list[Edit]:
+    return [
+        Edit(token.start, token.end, FIXED_PREFIX + token.text)
+        for token, following in pairwise(scan(text))
+        if token.text in moved and following.text != "("
+    ]
+
+
+def _frozen(flow: Flow) -> Iterator[Node]:
+    """Yield the spans that go on reading the unmoved values."""
+    program = flow.program
+    yield from (program.blocks[name] for name in BLOCKS[1:4] if name in program.blocks)
+    for block in (_TRANSFORMED, _GENERATED):
+        for declaration in program.declarations(block).values():
+            yield from (*declaration.type.dims, *declaration.type.sizes)
+    # A constant has no score, and Stan's gradient of some, such as student_t_lccdf at 0, is NaN.
+    yield from (term.node for term in find_terms(program) if term.role == "constant")
+
+
+def _needless_truncations(flow: Flow) -> Iterator[Edit]:
+    """Drop each T[,] that only repeats the declared bounds and adds a constant."""
+    program = flow.program
+    for term in find_terms(program):
+        node = term.node
+        if isinstance(node, Tilde) and node.truncation and term.role == "prior":
+            declared = flow.types.get(bare(node.outcome) or "")
+            ends = [(getattr(node.truncation, s), getattr(declared, s, None)) for s in SIDES]
+            if all(
+                bound and not flow.varies(end) and compact(program, end) == compact(program, bound)
+                for end, bound in ends
+                if end
+            ):
+                yield replace(node.truncation, "")
+
+
+def _moves(node: Node | None, moved: set[str], literals: set[Node]) -> bool:
+    return bool(names(node) & moved) or not literals.isdisjoint(walk(node))
+
+
+def _lift(flow: Flow, data: set[str], literals: set[Node]) -> tuple[set[str], list[Node]]:
+    """Return the transformed data that moves, and the statements that compute it."""
+    declared = flow.program.declarations("transformed data")
+    writes: dict[Node, set[str]] = {}
+    for statement in flow.program.statements("transformed data"):
+        targets = [n.target for n in walk(statement) if isinstance(n, Assignment)]
+        parts = [part for target in targets for part in getattr(target, "items", (target,))]
+        own = [statement.name] if isinstance(statement, Declaration) else []
+        writes[statement] = {*own, *filter(None, map(variable, parts))} & declared.keys()
+    lifted: set[str] = set()
+    while True:
+        more = set(lifted)
+        for statement, written in writes.items():
+            reads = statement.value if isinstance(statement, Declaration) else statement
+            real = any(declared[name].type.base != "int" for name in written)
+            if written & lifted or (real and _moves(reads, data | lifted, literals)):
+                more |= written
+        if more == lifted:
+            break
+        lifted = more
+    for name in sorted(lifted):
+        if (base := declared[name].type.base) in ("int", "tuple") or "complex" in base:
+            raise RewriteError(f"{name} cannot be a transformed parameter")
+    return lifted, [statement for statement, written in writes.items() if written & lifted]
+
+
+def _worth_moving(
+    flow: Flow, moved: set[str], literals: set[Node], values: dict[str, Matrix]
+) -> list[str]:
+    """Return the parameters whose shift and stretch can quieten a score."""
+    found, walled = set(), set()
+    for term in find_terms(flow.program):
+        if (d := term.density) is None or (name := bare(d.outcome)) not in values:
+            continue
+        kinds = {a.kind for a in signature(flow.program, d.distribution, len(d.arguments))}
+        if kinds & {*SIDES, "unknown"} or getattr(d.node, "truncation", None):
+            walled.add(name)
+        if term.role == "prior" and values[name].shape[1] >= MANY_ELEMENTS:
+            found.add(name)
+        if standard_variable(flow, d.outcome, d.distribution, d.arguments):
+            nodes = [n for t in transforms(flow, name) for n in (*t.locations, *t.scales)]
+            if any(_moves(node, moved, literals) for node in flow.expressions(*nodes)):
+                found.add(name)
+    return [
+        n for n, p in flow.parameters.items() if n in found - walled and is_unconstrained(p.type)
+    ]
+
+
+def _bounded(flow: Flow, moved: set[str], literals: set[Node]) -> dict[str, list[str]]:
+    """Return the parameters with a bound that moves, and the sides."""
+    found: dict[str, list[str]] = {}
+    for name, declaration in flow.parameters.items():
+        declared, known = declaration.type, moved | found.keys()
+        if declared.members and _moves(declared, known, literals):
+            raise RewriteError(f"a bound inside the tuple {name} moves")
+        if sides := [s for s in SIDES if _moves(getattr(declared, s), known, literals)]:
+            found[name] = sides
+    return found

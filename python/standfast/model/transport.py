@@ -1,0 +1,113 @@
+"""Stan that declares a variable anew, as its old self plus a small move.
+
+Moving a parameter, with the Jacobian of the move, leaves the posterior as it is. It changes only
+the noise of a derivative, and for two kinds of hyperparameter that decides its worth:
+
+* A bound. Stan's own transform would stretch the whole range, so that a far bound has a large
+  score, which a large direct term cancels. Here only values near the bound follow it.
+* A constant of a non-centred transform, for the same reason. A shift and a stretch of the
+  standard variable can hold the transformed one still.
+"""
+
+from collections.abc import Callable
+
+from standfast.model.dataflow import Flow, operands
+from standfast.model.syntax import Call, Collection, Index, Name, Node, Range, Type, variable
+
+FIXED_PREFIX = "standfast_fixed_"
+WIDTHS, JACOBIAN = "standfast_widths", "standfast_jacobian"
+_REDUCTIONS = ("min", "max", "mean", "sum", "sd", "size", "num_elements", "rows", "cols")
+
+Text = Callable[[Node], str]
+
+
+def sizes(declared: Type, text: Text) -> list[str]:
+    """Return the size of each dimension inside the array's."""
+    found = [text(size) for size in declared.sizes]
+    square = len(found) == 1 and ("matrix" in declared.base or "cholesky" in declared.base)
+    return found * 2 if square else found
+
+
+def free_type(declared: Type, text: Text) -> str:
+    """Return the type without its constraints."""
+    own = sizes(declared, text)
+    base = "row_vector" if declared.base == "row_vector" else ("real", "vector", "matrix")[len(own)]
+    array = f"array[{', '.join(map(text, declared.dims))}] " if declared.dims else ""
+    return array + base + (f"[{', '.join(own)}]" if own else "")
+
+
+def each(extents: list[str], body: Callable[[str, str], str]) -> str:
+    """Return loops around `body(subscript, position)`. The position counts by rows, from 1."""
+    indices = [f"standfast_{axis}" for axis in "ijklmnopqr"[: len(extents)]]
+    loops, position = "", "1"
+    for index, extent in zip(indices, extents, strict=True):
+        loops += f"for ({index} in 1:({extent})) "
+        position = f"(({position} - 1) * ({extent}) + {index})" if position != "1" else index
+    return f"{loops}{{ {body(''.join(f'[{index}]' for index in indices), position)} }}"
+
+
+def move_data(name: str, declared: Type, fixed: Text, slots: str, offset: int) -> str:
+    """Each element gains its own slot."""
+    loops = each(
+        [*map(fixed, declared.dims), *sizes(declared, fixed)],
+        lambda at, i: f"{name}{at} = {FIXED_PREFIX}{name}{at} + {slots}[{offset} + {i}];",
+    )
+    return f"{free_type(declared, fixed)} {name}; {loops}"
+
+
+def move_affine(name: str, declared: Type, fixed: Text, shift: str, stretch: str) -> str:
+    dims = list(map(fixed, declared.dims))
+    count = " * ".join(f"({size})" for size in (*dims, *sizes(declared, fixed), "1"))
+    loops = each(
+        dims, lambda at, _: f"{name}{at} = {FIXED_PREFIX}{name}{at} * exp({stretch}) + {shift};"
+    )
+    return f"{free_type(declared, fixed)} {name}; {loops} {JACOBIAN} += {count} * {stretch};"
+
+
+def move_bounded(
+    flow: Flow, name: str, moving: list[str], fixed: Text, moved: Text, offset: int
+) -> str:
+    """θ gains δ φ(θ) for a bound that gains δ. φ is 1 at that bound and 0 at the other one.
+
+    It falls off as exp(-distance / width), with each element's width in the data.
+    """
+    declared = flow.parameters[name].type
+
+    def body(at: str, position: str) -> str:
+        def end(side: str, text: Text) -> str:
+            node = getattr(declared, side)
+            return f"({text(node)})" + ("" if _is_scalar(flow, node) else at)
+
+        old, width = f"{FIXED_PREFIX}{name}{at}", f"{WIDTHS}[{offset} + {position}]"
+        lines, slopes = [f"{name}{at} = {old};"], []
+        for side in moving:
+            other, sign = ("lower", 1) if side == "upper" else ("upper", -1)
+            here, pull = end(side, fixed), f"standfast_{side}"
+            decay = f"exp({sign} * ({old} - {here}) / {width})"
+            lines.append(f"real {pull} = ({end(side, moved)} - {here}) * {decay};")
+            share, rate = "1", "0"
+            if getattr(declared, other):
+                rate = f"inv({here} - {end(other, fixed)})"
+                share = f"({old} - {end(other, fixed)}) * {rate}"
+            lines.append(f"{name}{at} += {pull} * {share};")
+            slopes.append(f"{pull} * ({share} * {sign} / {width} + {rate})")
+        # The log Jacobian to first order, which is all that a derivative sees.
+        return f"{' '.join(lines)} {JACOBIAN} += {' + '.join(slopes)};"
+
+    loops = each([*map(fixed, declared.dims), *sizes(declared, fixed)], body)
+    return f"{free_type(declared, fixed)} {name}; {loops}"
+
+
+def _is_scalar(flow: Flow, node: Node) -> bool:
+    match node:
+        case Name():
+            return flow.types[node.name].is_scalar
+        case Index() if (name := variable(node)) in flow.types:
+            rank = len(flow.types[name].dims) + len(sizes(flow.types[name], str))
+            inner = isinstance(node.base, Index) or len(node.indices) == rank
+            return inner and not any(isinstance(index, Range) for index in node.indices)
+        case Collection():
+            return False
+        case Call() if node.name in _REDUCTIONS or node.name.startswith("rep_"):
+            return node.name in _REDUCTIONS
+    return all(_is_scalar(flow, part) for part in operands(node))
