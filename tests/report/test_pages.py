@@ -25,6 +25,11 @@ AWKWARD = [
     "*a* _b_ ~c~ ^d^ [e](f) ![g](h.png) a|b",
     '::: {.x} &amp; \\n "q" -- ... -?',
     "1. - + <!-- é",
+    "(1) one",
+    "- two",
+    "= three",
+    "/ four: 4",
+    "+ five https://example.invalid/six",
 ]
 IN_CAPTIONS = "{{< meta lang >}} $z$ `{r} 1` <b>@x] ::: {#id}"
 PHONE = 360

@@ -19,14 +19,14 @@ def test_it_leads_with_the_result_the_verdict_and_the_prior(made):
         "mu has mean 4.9 and sd 2.2. Its 95% interval, 0.6 to 9.2, lies above 0. "
         "Trusted. Computed by importance sampling in 0.04 s, and every check passed. "
         "The prior that moves it most is mu ~ normal: sigma (line 4): going from 5 to 10 would "
-        "raise its mean by about 0.44, or 0.2 sd."
+        "raise its mean by 0.44 (0.2 sd), to first order."
     )
 
 
 def test_without_a_choice_it_leads_with_the_most_sensitive_quantity(made):
     text = words(made.audit())
     assert text.startswith("tau, the most sensitive of 2 quantities, has mean 3.0")
-    assert "(line 5): going from 2.5 to 5 would lower its mean by about 1.2, or 0.6 sd" in text
+    assert "(line 5): going from 2.5 to 5 would lower its mean by 1.2 (0.6 sd)" in text
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,15 @@ def test_no_posterior_gives_the_reasons_alone(made, rows):
     assert words(result) == "NOT TRUSTED. There are no numbers to report: - It is improper."
 
 
+def test_a_robust_quantity_does_not_hide_a_sensitive_one(made):
+    result = made.audit()
+    result["prior"][0]["shift"] = 0.03
+    result["run"]["options"]["of"] = ["mu", "tau"]
+    assert "mu much, but tau ~ cauchy: sigma (line 5) moves tau by 0.60 sd." in words(result)
+    result["prior"][3]["shift"] = 0.05
+    assert "No prior matters much. At most, tau ~ cauchy: sigma" in words(result)
+
+
 def test_no_hyperparameters(made):
     assert "No hyperparameter was found" in words(made.audit(prior=[]))
 
@@ -108,7 +117,7 @@ def test_a_prior_that_sets_only_the_width_is_named(made):
     row = made.estimate("mu", 0.0, 2.0)
     prior = [made.shift(row, "scale", 4, 0.0, value=2.0) | {"sd_derivative": 0.9}]
     text = words(made.audit(posterior=[row], prior=prior))
-    assert "Its sd depends on scale (line 4): going from 2 to 4 would raise it by about 90%" in text
+    assert "Its sd depends on scale (line 4): going from 2 to 4 would raise it by 90%" in text
 
 
 def test_a_comparison(made):

@@ -8,13 +8,14 @@ never escapes anything. The exception is `Math` and `Formula`, whose TeX must be
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from string import Formatter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
     import matplotlib.figure
 
 Result = Mapping[str, Any]
 Row = Mapping[str, Any]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ def sentence(template: str, *values: Text) -> tuple[Span, ...]:
 def joined(texts: Iterable[Text], separator: str = " ") -> tuple[Span, ...]:
     """Return the texts that are not empty, one after another."""
     return tuple(span for text in texts if text for span in (separator, *spans(text)))[1:]
+
+
+def head(items: Sequence[Item], limit: int) -> tuple[Sequence[Item], str]:
+    """Return the first items, and a remark on those left out."""
+    left_out = len(items) - limit
+    # The remark takes a line itself, so it never stands for a single item.
+    return (
+        (items, "") if left_out <= 1 else (items[:limit], f"… and {left_out:,} more in the JSON.")
+    )
 
 
 @dataclass(frozen=True)
@@ -123,11 +133,7 @@ class Table:
 
     def head(self, limit: int) -> tuple[Sequence[Sequence[Text]], str]:
         """Return the rows to show, and a remark on those left out."""
-        left_out = len(self.rows) - limit
-        # The remark takes a line itself, so it never stands for a single row.
-        if self.whole or left_out <= 1:
-            return self.rows, ""
-        return self.rows[:limit], f"… and {left_out:,} more in the JSON."
+        return (self.rows, "") if self.whole else head(self.rows, limit)
 
 
 @dataclass(frozen=True)

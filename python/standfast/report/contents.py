@@ -36,11 +36,11 @@ KINDS = {
     "compare": Contents("Does the answer depend on the method?", ("compare", "program", "repeat")),
     "trials": Contents(
         "What do the trials say together?",
-        ("verdict", *FINDINGS, *EVIDENCE),
+        ("trials", *(name for name in FINDINGS if name != "posterior"), *EVIDENCE),
     ),
     "microcredit": Contents(
         "The microcredit study",
-        ("repeat",),
+        ("microcredit", "program", "repeat"),
     ),
     "misspecification": Contents(
         "The misspecification study",

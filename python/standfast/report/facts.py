@@ -114,12 +114,20 @@ def place_of(row: Row) -> str:
 
 
 def focus(result: Result) -> str | None:
-    """Return the quantity to lead with: the first that was asked for, or the most sensitive."""
+    """Return the quantity to lead with: the most sensitive, or else the first."""
     if not has_numbers(result):
         return None
-    if not option(result, "of") and (shifts := ranked_shifts(result)):
-        return str(shifts[0]["quantity"])
-    return next(iter(posterior_of(result)), None)
+    rows = result["posterior"] if option(result, "of") else in_reading_order(result)
+    return most_sensitive(result) or str(rows[0]["quantity"])
+
+
+def most_sensitive(result: Result) -> str | None:
+    """Return the quantity that a prior moves most, if that is much and none was asked for."""
+    if option(result, "of"):
+        return None
+    rows = (row for row in result.get("prior", ()) if exists(row.get("shift")))
+    top = max(rows, key=lambda row: abs(row["shift"]), default=None)
+    return str(top["quantity"]) if top and abs(top["shift"]) >= SMALL_SHIFT else None
 
 
 def shift_error(row: Row) -> float:

@@ -23,6 +23,7 @@ from standfast.report.blocks import (
     Strong,
     Table,
     Text,
+    head,
     spans,
 )
 from standfast.report.paths import last_name, without_folders
@@ -34,9 +35,9 @@ MOST_ITEMS = 20
 
 # What Pandoc or Quarto reads as markup anywhere in a line, and what opens a block at its start.
 MARKUP = re.compile(r"[\\`*_{}\[\]<>#$@~^|&]|:(?=:)")
-OPENER = re.compile(r"^(\w*)([-+:%=(.)])(?!\d)")
-# Typst reads "..." and "-?" as one sign each, unless a comment parts them.
-SHORTHAND = re.compile(r"(?<=\.)(?=\.\.)|(?<=-)(?=\?)")
+OPENER = re.compile(r"^(\w*)([-+:%=.)](?!\d)|\()")
+# Typst reads "...", "--" and "-?" as one sign, and "1. " as a list, unless something parts them.
+SHORTHAND = re.compile(r"(?<=\.)(?=\.\.)|(?<=-)(?=[-?])|^\s*(?:\d+(?=\. )|[-+=/]+(?= ))")
 # Quarto runs or expands code in backticks that has braces or starts with "r ".
 INERT_CODE = re.compile(r"(?!r )[^`{}|\\]+")
 
@@ -72,7 +73,7 @@ def _span(span: Span) -> str:
 
 
 def _escaped(words: str) -> str:
-    return SHORTHAND.sub("`/**/`{=typst}", MARKUP.sub(r"\\\g<0>", one_line(words)))
+    return SHORTHAND.sub(r"\g<0>`#none;`{=typst}", MARKUP.sub(r"\\\g<0>", one_line(words)))
 
 
 def _block(block: Block, index: int, assets: str) -> str:
@@ -100,9 +101,8 @@ def _block(block: Block, index: int, assets: str) -> str:
 
 
 def _bullets(items: Sequence[Text]) -> str:
-    if len(items) > MOST_ITEMS + 1:
-        items = [*items[:MOST_ITEMS], f"… and {len(items) - MOST_ITEMS:,} more in the JSON."]
-    return "\n".join(f"- {inline(item)}" for item in items)
+    items, remark = head(items, MOST_ITEMS)
+    return "\n".join(f"- {inline(item)}" for item in (*items, remark) if item)
 
 
 def _table(table: Table, index: int) -> str:

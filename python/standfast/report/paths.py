@@ -18,6 +18,6 @@ def without_folders(text: str) -> str:
 
 
 def last_name(word: str) -> str:
-    """Return the last name of a word that is an absolute path, and any other word as it is."""
+    """Return the last name of an absolute path with folders, and any other word as it is."""
     paths = PurePosixPath(word), PureWindowsPath(word)
-    return next((path.name for path in paths if path.is_absolute()), word)
+    return next((path.name for path in paths if path.is_absolute() and len(path.parts) > 2), word)

@@ -22,6 +22,7 @@ from standfast.report.blocks import (
     Strong,
     Table,
     Text,
+    head,
     joined,
     plain,
     spans,
@@ -32,10 +33,8 @@ from standfast.report.words import one_line, printable, shortened
 WIDEST = 100
 # The screen that is assumed when output goes to a file or a pipe.
 COLUMNS, LINES = 80, 32
-# Tables give up rows, in these steps, until everything fits the screen.
+# Tables and lists give up rows, in these steps, until everything fits the screen.
 ROW_LIMITS = (12, 8, 6, 4, 3)
-# Further reasons of one kind tell a reader nothing new; the report has them all.
-MOST_ITEMS = 4
 LONGEST_NAME = 48
 STYLES = {Code: "cyan", Strong: "bold"}
 TONES = {"good": "bold green", "warning": "bold yellow", "bad": "bold white on red"}
@@ -83,12 +82,12 @@ def _render(block: Block, limit: int) -> Iterator[RenderableType]:
         case Paragraph():
             yield _text(block.text, "dim" if block.quiet else "")
         case Bullets():
-            yield _bullets(block.items)
+            yield _bullets(block.items, limit)
         case Callout():
             title = f"{block.title.upper() if block.tone == 'bad' else block.title}."
             yield rich.text.Text.assemble((title, TONES[block.tone]), " ", _text(block.text))
             if block.items:
-                yield _bullets(block.items)
+                yield _bullets(block.items, limit)
         case Table():
             rows, remark = block.head(limit)
             yield _table(block, rows)
@@ -104,13 +103,12 @@ def _text(words: Text, style: str = "") -> rich.text.Text:
     return rich.text.Text.assemble(*parts, style=style)
 
 
-def _bullets(items: Sequence[Text]) -> rich.table.Table:
-    if len(items) > MOST_ITEMS:
-        items = [*items[: MOST_ITEMS - 1], f"and {len(items) - MOST_ITEMS + 1:,} more in the JSON."]
+def _bullets(items: Sequence[Text], limit: int) -> rich.table.Table:
+    items, remark = head(items, limit)
     grid = rich.table.Table.grid()
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
-    for item in items:
+    for item in filter(None, [*items, remark]):
         grid.add_row("  - ", _text(item))
     return grid
 

@@ -11,8 +11,12 @@ _whole = partial(fixed, decimals=0)
 # Each measure's name, its format, and how to read it.
 MEASURES: dict[str, tuple[str, Callable[[float], str], str]] = {
     "draws": ("draws", _whole, "All numbers are averages over these."),
-    "pareto_k": ("Pareto k", fixed, "The tail of the weights. Below 0.5 is good; above 0.7 fails."),
-    "ess": ("effective draws", _whole, "What the weighted draws are worth."),
+    "pareto_k": (
+        "Pareto k",
+        fixed,
+        "The shape of the largest weights. Below 0.5 is good; above 0.7 is bad unless all are small.",
+    ),
+    "ess": ("effective draws", _whole, "What the weighted draws are worth; below 400 fails."),
     "r_hat": ("R-hat", partial(fixed, decimals=3), "1 when the chains agree; above 1.01 fails."),
     "ess_bulk": ("bulk ESS", _whole, "What the chains are worth for a mean; below 400 fails."),
     "ess_tail": ("tail ESS", _whole, "The same for the ends of an interval."),
@@ -49,7 +53,8 @@ def _rung(rung: Result) -> str:
     name = method_name(rung["rung"])
     took = f" ({duration(rung['seconds'])})" if rung.get("seconds") else ""
     outcome = "passed" if rung["passed"] else "did not pass"
-    return f"{name[0].upper()}{name[1:]} {outcome}{took}. {rung.get('why') or ''}"
+    why = f": {rung['why'].rstrip('.')}" if rung.get("why") else ""
+    return f"{name[0].upper()}{name[1:]}{took} {outcome}{why}."
 
 
 def _figures(result: Result) -> Iterator[Block]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from standfast.report.blocks import (
     Block,
+    Bullets,
     Callout,
     Code,
     Paragraph,
     Result,
     Row,
     Text,
+    head,
     joined,
     sentence,
 )
@@ -19,6 +21,7 @@ from standfast.report.facts import (
     focus,
     has_numbers,
     method_name,
+    most_sensitive,
     option,
     posterior_of,
     ranked_shifts,
@@ -29,19 +32,26 @@ from standfast.report.words import duration, exists, fixed, measured, number, pe
 
 # A change of the sd is worth a sentence from this share on, if the mean moves by less.
 NOTABLE_WIDTH = 0.2
-MOST_NOTES = 3
+MOST_NOTES = 2
 
 
 def brief(result: Result) -> Iterator[Block]:
+    yield from _opening(result)
+    notes, remark = head(result.get("diagnostics", {}).get("notes", ()), MOST_NOTES)
+    yield from (Paragraph(note, quiet=True) for note in (*notes, remark) if note)
+
+
+def full(result: Result) -> Iterator[Block]:
+    yield from _opening(result)
+    if notes := result.get("diagnostics", {}).get("notes"):
+        yield Bullets(notes)
+
+
+def _opening(result: Result) -> Iterator[Block]:
     answer, prior = Paragraph(result_sentence(result)), Paragraph(prior_sentence(result))
     # Nobody should read a number before learning that it may be wrong.
     order = (answer, trust(result)) if result["trusted"] else (trust(result), answer)
     yield from (block for block in (*order, prior) if block.text)
-    for note in result.get("diagnostics", {}).get("notes", ())[:MOST_NOTES]:
-        yield Paragraph(note, quiet=True)
-
-
-full = brief
 
 
 def result_sentence(result: Result) -> Text:
@@ -50,9 +60,8 @@ def result_sentence(result: Result) -> Text:
         return ""
     row = posterior_of(result)[name]
     others = len(result["posterior"])
-    chosen_for_its_prior = others > 1 and not option(result, "of") and ranked_shifts(result)
     subject: Text = Code(name)
-    if chosen_for_its_prior:
+    if others > 1 and most_sensitive(result):
         subject = sentence("{}, the most sensitive of {} quantities,", subject, f"{others:,}")
     if _is_event(row):
         error = f" (Monte Carlo error {number(row['mcse'], 1)})" if row["mcse"] else ""
@@ -89,15 +98,11 @@ def prior_sentence(result: Result) -> Text:
         return "No hyperparameter was found to vary, so no prior is ranked."
     row, posterior = shifts[0], posterior_of(result)[name]
     if abs(row["shift"]) < SMALL_SHIFT:
-        mean = sentence(
-            "No prior moves it much: the most is {} sd, by {}.",
-            fixed(abs(row["shift"])),
-            named(row),
-        )
+        mean = _little_sentence(result, name)
     else:
         mean = sentence(
-            "The prior that moves it most is {}: going from {} to {} would {} its mean by about "
-            "{}, or {} sd.",
+            "The prior that moves it most is {}: going from {} to {} would {} its mean by {} "
+            "({} sd), to first order.",
             named(row),
             number(row["value"], 4),
             proposed(row),
@@ -106,6 +111,18 @@ def prior_sentence(result: Result) -> Text:
             number(abs(row["shift"]), 2),
         )
     return joined([mean, _width_sentence(shifts, posterior)])
+
+
+def _little_sentence(result: Result, name: str) -> Text:
+    """The leading quantity hardly moves. Say whether that holds for the others too."""
+    top = ranked_shifts(result)[0]
+    size, other = fixed(abs(top["shift"])), Code(top["quantity"])
+    if abs(top["shift"]) >= SMALL_SHIFT:
+        words = "No prior moves {} much, but {} moves {} by {} sd."
+        return sentence(words, Code(name), named(top), other, size)
+    return sentence(
+        "No prior matters much. At most, {} moves {} by {} sd.", named(top), other, size
+    )
 
 
 def _width_sentence(shifts: list[Row], posterior: Row) -> Text:
@@ -118,7 +135,7 @@ def _width_sentence(shifts: list[Row], posterior: Row) -> Text:
     if abs(change) < max(NOTABLE_WIDTH, abs(shifts[0]["shift"])):
         return ""
     return sentence(
-        "Its sd depends on {}: going from {} to {} would {} it by about {}.",
+        "Its sd depends on {}: going from {} to {} would {} it by {}, to first order.",
         named(row),
         number(row["value"], 4),
         proposed(row),
