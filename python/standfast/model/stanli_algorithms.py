@@ -11,7 +11,7 @@ from stanli import _lib as library
 
 from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import FitError
-from standfast.model.stanli_engine import StanliEngine, cores, prepare_thread
+from standfast.model.stanli_engine import StanliEngine, at_home, cores
 
 # ArviZ's names for the columns of `stanli.SAMPLER_COLUMNS`.
 SAMPLER_STATS = (
@@ -28,8 +28,9 @@ REFRESH = 25
 
 
 def climb(engine: StanliEngine, start: Vector, iterations: int) -> Vector:
-    """Return where L-BFGS on the log density ends, converged or not."""
-    prepare_thread()
+    """Return where L-BFGS on the log density ends, converged or not; off stanli's thread, `start`."""
+    if not at_home():
+        return start
     start = np.ascontiguousarray(start)
     options = stanli._OptimizeOpts()
     library.stanli_optimize_opts_init(options)
@@ -64,7 +65,6 @@ def run_nuts(
     step_size: float = 1.0,
 ) -> Chains:
     """Run a chain from each start. `inverse_metric` is (chains, D) or (chains, D, D)."""
-    prepare_thread()
     starts, inverse_metric = np.ascontiguousarray(starts), np.ascontiguousarray(inverse_metric)
     count = len(starts)
     options, metric = stanli._SampleOpts(), stanli._MetricOpts()
@@ -72,7 +72,8 @@ def run_nuts(
     library.stanli_metric_opts_init(metric)
     options.seed, options.chains, options.inits = seed % 2**32, count, pointer(starts)
     options.warmup, options.samples, options.delta = warmup, draws, acceptance
-    options.num_threads = min(count, cores())
+    # With one thread, stanli would sample on the caller's.
+    options.num_threads = min(count, max(cores(), 1 if at_home() else 2))
     adapted, steps = inverse_metric.copy(), np.full(count, step_size)
     metric.metric = stanli._METRICS.index("dense_e" if inverse_metric.ndim == 3 else "diag_e")
     metric.inv_metric, metric.step_size = pointer(inverse_metric), step_size
