@@ -10,7 +10,7 @@ from standfast.errors import InputError, StandfastError
 from standfast.model.model import Model
 from standfast.model.rows_anchors import NoRows
 from standfast.model.rows_plan import Outcome, Plan, plan_rows
-from standfast.model.rows_rewrite import dropping_code, scoring_code, weight_name
+from standfast.model.rows_rewrite import dropping_code, dropping_data, scoring_code, weight_name
 
 # Draws x rows that are held at once: 16 MB for each array of that size.
 CHUNK_CELLS = 2_000_000
@@ -33,7 +33,8 @@ class Table:
 class Rows:
     """A perturbation with one weight for each row that the likelihood reaches.
 
-    `columns` has each row's place among the parameters of `scorer`, the weighted copy.
+    `columns` has each row's place among the parameters of `scorer`, the weighted copy. Copies
+    are checked at the points `probes`.
     """
 
     model: Model
@@ -42,6 +43,7 @@ class Rows:
     tables: tuple[Table, ...]
     labels: list[str]
     columns: Indices
+    probes: Matrix
 
     @property
     def count(self) -> int:
@@ -78,14 +80,17 @@ class Rows:
         """Return the model, with the same parameters, whose likelihood lacks these rows."""
         kept = np.ones(self.count)
         kept[dropped] = 0
-        data = {}
+        data: dict[str, Any] = {}
         for table in self.tables:
             weights = np.ones(table.shape)
             places = np.ravel_multi_index(table.indices.T, table.shape) if table.shape else 0
             np.put(weights, places, kept[table.rows])
-            data[weight_name(table.outcome)] = weights
+            data |= dropping_data(table.outcome, weights)
         shapes = {table.outcome: table.shape for table in self.tables}
-        return self.model.variant(dropping_code(self.plan, shapes), data)
+        dropping = self.model.variant(dropping_code(self.plan, shapes), data)
+        if not _agree(dropping.gradient(self.probes)[1], self.weighted(self.probes, kept)[0]):
+            raise StandfastError("The copy without these rows does not match the program.")
+        return dropping
 
 
 def find_rows(model: Model, points: Matrix) -> Rows:
@@ -106,22 +111,27 @@ def find_rows(model: Model, points: Matrix) -> Rows:
     extended = np.ones((2, int(usable.sum()), scorer.size))
     extended[:, :, : model.size], extended[0, :, model.size] = points[usable], 0
     plain, marked = (scorer.gradient(part)[1] for part in extended)
-    sizes = np.abs(expected[usable])
-    scale = sizes + 0.01 * sizes.max(axis=1, keepdims=True)
-    agree = np.abs(plain[:, : model.size] - expected[usable]) <= GRADIENT_TOLERANCE * scale
-    if not usable.any() or not agree.all():
+    if not usable.any():
+        raise NoRows(line, "the program has no gradient at which to check a copy with weights")
+    if not _agree(plain[:, : model.size], expected[usable]):
         raise NoRows(line, "the copy with a weight on each row does not match the program")
-    rows = _collect(model, plan, scorer, reached=(marked != plain).any(axis=0))
+    rows = _collect(model, plan, scorer, points[usable], reached=(marked != plain).any(axis=0))
     if not rows.count:
         raise NoRows(line, "with these data the likelihood has no rows")
     return rows
+
+
+def _agree(gradients: Matrix, expected: Matrix) -> bool:
+    sizes = np.abs(expected)
+    scale = sizes + 0.01 * (1e-3 + sizes.max(axis=1, keepdims=True))
+    return bool((np.abs(gradients - expected) <= GRADIENT_TOLERANCE * scale).all())
 
 
 def _spread(points: Matrix) -> Matrix:
     return points[np.linspace(0, len(points) - 1, CHECK_POINTS).astype(int)]
 
 
-def _collect(model: Model, plan: Plan, scorer: Model, reached: Indices) -> Rows:
+def _collect(model: Model, plan: Plan, scorer: Model, probes: Matrix, reached: Indices) -> Rows:
     """Name the weights that the program reaches, in the order of their indices."""
     # Weights have no constraint, so each comes back as the number of its own coordinate.
     probe = np.arange(scorer.size, dtype=float)[None]
@@ -146,7 +156,7 @@ def _collect(model: Model, plan: Plan, scorer: Model, reached: Indices) -> Rows:
         tables.append(Table(outcome, shape, indices[order], span))
         labels += [_label(outcome, numbers[row]) for row in order]
         columns += [found[row][1] for row in order]
-    return Rows(model, plan, scorer, tuple(tables), labels, np.array(columns, dtype=int))
+    return Rows(model, plan, scorer, tuple(tables), labels, np.array(columns, dtype=int), probes)
 
 
 def _label(outcome: Outcome, numbers: list[str]) -> str:
@@ -167,7 +177,7 @@ def explain(model: Model, refusal: NoRows) -> str:
 
 
 def pointwise_log_likelihood(model: Model, points: Matrix) -> dict[str, Matrix]:
-    """Return log p(y_i | theta), with its constants, for each outcome: (S, rows of that outcome)."""
+    """Return log p(y_i | theta), with its constants, as (S, rows) for each outcome."""
     try:
         rows = find_rows(model, points)
     except NoRows as refusal:

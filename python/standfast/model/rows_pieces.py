@@ -17,7 +17,7 @@ from standfast.model.rows_anchors import (
 )
 from standfast.model.rows_densities import EACH, LENGTH
 from standfast.model.rows_shapes import Selection, aligned, rank, selection
-from standfast.model.syntax import Call, Name, Node, Operation, unwrap, variable, walk
+from standfast.model.syntax import Call, Name, Node, Operation, Tilde, unwrap, variable, walk
 from standfast.model.terms import Density, Term, compact, density_of
 
 
@@ -27,6 +27,7 @@ class Piece:
 
     A piece of a vectorised term has a `setup`, which runs once before `value` is taken at each
     `EACH`. `kind` is density, formula (written by hand) or count (rows that are all alike).
+    Where `gathers`, `EACH` may also be an array, and `value` is then the sum of those rows.
     """
 
     term: Term
@@ -34,6 +35,7 @@ class Piece:
     value: str
     setup: str | None = None
     kind: str = "density"
+    gathers: bool = False
 
 
 def pieces_of(flow: Flow, terms: list[Term]) -> Iterator[Piece]:
@@ -56,7 +58,8 @@ def pieces_of(flow: Flow, terms: list[Term]) -> Iterator[Piece]:
                 if term.role == "likelihood":
                     raise
                 continue
-            anchors |= {term: piece.anchor for piece in found if loops(term)}
+            if found and loops(term):
+                anchors[term] = found[0].anchor
             yield from found
     whole = [term for term in anchors if not _is_vectorised(flow, term)]
     # The likelihood goes first, so that what stands beside it finds a row to join.
@@ -178,7 +181,11 @@ def _density_piece(flow: Flow, term: Term, law: Density, factor: str, terms: lis
         single = _single(flow, term, law)
     if anchor:
         setup, value = rows_densities.each(flow, law)
-        return Piece(term, anchor, f"{factor} * ({value})", setup)
+        is_truncated = isinstance(law.node, Tilde) and law.node.truncation
+        is_flat = all(rank(flow, part) != 2 for part in (law.outcome, *law.arguments))
+        is_flat |= law.distribution.endswith("_glm") and "categorical" not in law.distribution
+        gathers = is_flat and not is_truncated and not rows_densities.definition(flow, law)
+        return Piece(term, anchor, f"{factor} * ({value})", setup, gathers=gathers)
     if single is None:
         raise outside(flow, term)
     return Piece(term, single, f"{factor} * ({rows_densities.whole(flow, law)})")

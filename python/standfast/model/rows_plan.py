@@ -199,10 +199,14 @@ def _remarks(flow: Flow, pieces: dict[Piece, Outcome]) -> tuple[tuple[int, str],
 def _is_filter(flow: Flow, term: Term, outcomes: set[str]) -> bool:
     """Whether a variable carries earlier rows from one pass of the loop into the next."""
     inside = {s.name for s in walk(*loops(term)) if isinstance(s, Declaration)}
-    written = {variable(s.target) for s in walk(*loops(term)) if isinstance(s, Assignment)}
-    for name in flow.sources(term.node) & written - inside:
-        read = flow.sources(*flow.values[name])
-        if name in read and read & outcomes:
+    carried = flow.sources(term.node) - inside
+    writes = [s for s in walk(*loops(term)) if isinstance(s, Assignment)]
+    for write in (write for write in writes if variable(write.target) in carried):
+        read = flow.sources(write.value)
+        resets = [
+            w for w in writes if w.operator == "=" and variable(w.target) == variable(write.target)
+        ]
+        if read & outcomes and (variable(write.target) in read or not resets):
             return True
     return False
 

@@ -4,8 +4,12 @@ In the copy that **scores**, the weights are trailing parameters, so one gradien
 log-likelihood. In the copy that **drops**, they are data, and a row of weight 0 is not evaluated.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from standfast.arrays import Array
 from standfast.model import edits
 from standfast.model.edits import Edit
 from standfast.model.rows_densities import EACH, HELPERS, LENGTH
@@ -22,6 +26,17 @@ def weight_name(outcome: Outcome) -> str:
     return f"sf_row_w_{outcome.name}"
 
 
+def kept_name(outcome: Outcome) -> str:
+    return f"sf_row_kept_{outcome.name}"
+
+
+def dropping_data(outcome: Outcome, weights: Array) -> dict[str, Any]:
+    """Return the data that `dropping_code` adds for an outcome, from its weights of 0 and 1."""
+    kept = np.flatnonzero(weights) + 1
+    name = kept_name(outcome)
+    return {weight_name(outcome): weights, f"sf_row_k_{outcome.name}": len(kept), name: kept}
+
+
 def scoring_code(plan: Plan) -> str:
     source, program = plan.flow.program.source, plan.flow.program
     declarations = [f"real {MARK};"]
@@ -32,13 +47,16 @@ def scoring_code(plan: Plan) -> str:
     changes = [edits.append(program, "parameters", " ".join(declarations))]
     if derived := program.blocks.get("generated quantities"):
         changes.append(edits.replace(derived, "{ }"))
-    return _rewritten(plan, changes, lambda sink, w, term: f"{sink} += {w} * ({term} + {MARK});")
+    return _rewritten(plan, changes, dropping=False)
 
 
 def dropping_code(plan: Plan, shapes: dict[Outcome, tuple[int, ...]]) -> str:
     declarations = [_declaration(plan, o, [str(n) for n in shapes[o]]) for o in plan.outcomes]
+    for outcome in plan.outcomes:
+        length = f"sf_row_k_{outcome.name}"
+        declarations.append(f"int {length}; array[{length}] int {kept_name(outcome)};")
     changes = [edits.append(plan.flow.program, "data", " ".join(declarations))]
-    return _rewritten(plan, changes, lambda sink, w, term: f"if ({w} > 0) {sink} += {term};")
+    return _rewritten(plan, changes, dropping=True)
 
 
 def _declaration(plan: Plan, outcome: Outcome, sizes: Sequence[str]) -> str:
@@ -53,7 +71,7 @@ def _declaration(plan: Plan, outcome: Outcome, sizes: Sequence[str]) -> str:
     return f"{array}{base} {weight_name(outcome)};"
 
 
-def _rewritten(plan: Plan, changes: list[Edit], add: Callable[[str, str, str], str]) -> str:
+def _rewritten(plan: Plan, changes: list[Edit], dropping: bool) -> str:
     program = plan.flow.program
     statements: dict[Node, list[Piece]] = {}
     for piece in plan.pieces:
@@ -67,7 +85,7 @@ def _rewritten(plan: Plan, changes: list[Edit], add: Callable[[str, str, str], s
             sink = statement.name
         pieces = statements[statement]
         # On one line, so that Stan's messages keep the user's line numbers.
-        text = " ".join(" ".join(_added(plan, p, sink, add) for p in pieces).split("\n"))
+        text = " ".join(" ".join(_added(plan, p, sink, dropping) for p in pieces).split("\n"))
         if isinstance(statement, Tilde):
             body.append(edits.replace(statement, f"{{ {text} }}"))
             continue
@@ -79,17 +97,26 @@ def _rewritten(plan: Plan, changes: list[Edit], add: Callable[[str, str, str], s
     return edits.apply(program.text, [helpers, *changes, *body])
 
 
-def _added(plan: Plan, piece: Piece, sink: str, add: Callable[[str, str, str], str]) -> str:
-    weights, count = _weights(plan, piece)
+def _added(plan: Plan, piece: Piece, sink: str, dropping: bool) -> str:
+    def add(weight: str) -> str:
+        if dropping:
+            return f"if ({weight} > 0) {sink} += {piece.value};"
+        return f"{sink} += {weight} * ({piece.value} + {MARK});"
+
+    outcome, (weights, count) = plan.pieces[piece], _weights(plan, piece)
     if piece.setup is None:
-        return add(sink, weights, piece.value)
+        return add(weights)
     if count:
         opening, weight = f"int {LENGTH} = {count};", weights
     else:
         opening = f"int {LENGTH} = num_elements({weights}); "
         opening += f"vector[{LENGTH}] sf_row_w = to_vector({weights});"
         weight = f"sf_row_w[{EACH}]"
-    loop = f"for ({EACH} in 1:{LENGTH}) {{ {add(sink, weight, piece.value)} }}"
+    loop = f"for ({EACH} in 1:{LENGTH}) {{ {add(weight)} }}"
+    if dropping and piece.gathers and weights == weight_name(outcome) and len(outcome.axes) == 1:
+        # One vectorised call on the rows that are kept is many times as fast as the loop.
+        kept = kept_name(outcome)
+        loop = f"if (size({kept}) > 0) {sink} += {piece.value.replace(EACH + ']', kept + ']')};"
     return f"{{ {opening} {piece.setup} {loop} }}"
 
 

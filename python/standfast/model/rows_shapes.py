@@ -113,9 +113,10 @@ def _rank_of_call(flow: Flow, node: Call) -> int | None:
         return 0
     if node.name in (*_ELEMENTWISE, "log_sum_exp"):
         return _largest([rank(flow, argument) for argument in node.arguments])
-    if node.name in ("segment", "head", "tail"):
+    if node.name in ("segment", "head", "tail", "reverse", "append_array"):
         return rank(flow, node.arguments[0])
-    return 1 if node.name in (*_FLATTENING, *_PICKING, "rep_vector", "rep_row_vector") else None
+    makes_vector = node.name.startswith(("sort_", "linspaced_", "rep_vector", "rep_row_vector"))
+    return 1 if makes_vector or node.name in (*_FLATTENING, *_PICKING) else None
 
 
 def selection(flow: Flow, node: Node) -> Selection | None:

@@ -1,0 +1,177 @@
+"""Which rows matter: everything that `--rows` and `--by` add to an audit."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from standfast.errors import InputError
+from standfast.inference.estimates import Estimates, estimate
+from standfast.inference.result import Fit
+from standfast.model.model import Model
+from standfast.model.quantities import Of
+from standfast.model.rows import Rows, explain, find_rows
+from standfast.model.rows_anchors import NoRows
+from standfast.progress import step
+from standfast.robustness.derivatives import Derivatives, differentiate
+from standfast.robustness.dropping import Effects, Groups, drop_effects
+from standfast.robustness.findings import Findings
+from standfast.robustness.groups import group_findings, read_groups
+from standfast.robustness.misspecification import jackknife_findings, leave_one_out
+from standfast.robustness.overturn import Droppable, overturn_findings
+from standfast.robustness.ownership import find_owners
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# Quantities x rows. The derivatives pass through a dozen arrays of this size, which is 1 GB.
+MOST_DERIVATIVES = 10_000_000
+# Entries of `rows` in the JSON, 100 MB in memory. Past this it has each quantity's largest, and
+# `all_rows` has them all, by column.
+MOST_LISTED = 400_000
+# Rows with parameters of their own are each dropped in turn, up to this many rows x quantities,
+# and with this many refits where reweighting fails.
+MOST_DROPPED, MOST_ROW_REFITS = 50_000, 10
+
+
+def check_by(model: Model, by: str | None) -> None:
+    """Refuse a variable that cannot group rows, before any fit."""
+    if by is not None:
+        read_groups(model, by)
+
+
+def row_findings(
+    estimates: Estimates,
+    rows: bool = True,
+    by: str | None = None,
+    threshold: float = 0.0,
+    names: Mapping[int, str] | None = None,
+) -> Findings:
+    """Return the findings on single `rows`, and on the groups of `by`, which `names` may name."""
+    fit = estimates.fit
+    if not (rows or by) or not len(fit.sample):
+        return Findings()
+    try:
+        found = find_rows(fit.model, fit.sample.points[fit.sample.weights > 0])
+    except NoRows as refusal:
+        reason = f"There are no rows to weight: {refusal}."
+        return Findings(skipped=[{"line": refusal.line, "reason": reason}])
+    remarks = [{"line": line, "reason": f"{text}."} for line, text in found.plan.remarks]
+    parts = [Findings(skipped=remarks)]
+    if rows:
+        parts.append(findings_of_rows(estimates, found, threshold))
+    else:
+        parts.append(Findings(diagnostics={"loo": leave_one_out(fit.sample, found, fit.seed)}))
+    if by:
+        parts.append(group_findings(estimates, found, by, threshold, names))
+    return _joined(parts)
+
+
+def findings_of_rows(estimates: Estimates, rows: Droppable, threshold: float = 0.0) -> Findings:
+    """Return each row's derivative, the overturning sets and the misspecification check."""
+    derivatives = _differentiate(estimates, rows)
+    effects = _own_effects(estimates, rows) if isinstance(rows, Rows) else None
+    ranking = derivatives
+    if effects:
+        mean = np.where(np.isnan(effects.change), derivatives.mean, -effects.change)
+        sd = np.where(np.isnan(effects.change), derivatives.sd, -effects.sd_change)
+        ranking = Derivatives(mean, derivatives.mcse, sd)
+    with step("Leaving out each row"):
+        loo = leave_one_out(estimates.fit.sample, rows, estimates.fit.seed)
+    tables = _tables(estimates, rows, derivatives)
+    summary = {"count": rows.count, "complete": "all_rows" not in tables}
+    return _joined(
+        [
+            Findings(tables, diagnostics={"rows": summary, "loo": loo}),
+            overturn_findings(estimates, rows, ranking, threshold),
+            jackknife_findings(estimates, effects or derivatives),
+        ]
+    )
+
+
+def influence(fit: Fit, of: Of = None, by: str | None = None) -> "DataFrame":
+    """Return d mean / d weight for each quantity and row. Dropping a row does about minus that.
+
+    With `by`, return the `change` of each mean when each group of that variable is dropped.
+    """
+    from pandas import DataFrame
+
+    check_by(fit.model, by)
+    if not len(fit.sample):
+        raise InputError(f"The fit has no draws. {' '.join(fit.reasons)}")
+    estimates = estimate(fit, of)
+    try:
+        rows = find_rows(fit.model, fit.sample.points[fit.sample.weights > 0])
+    except NoRows as refusal:
+        raise InputError(explain(fit.model, refusal)) from None
+    remarks = [f"{text}." for _, text in rows.plan.remarks]
+    if by:
+        found = group_findings(estimates, rows, by)
+        table = DataFrame(found.tables["groups"])
+        remarks += [entry["reason"] for entry in found.skipped]
+    else:
+        derivatives = _differentiate(estimates, rows)
+        quantity, row = np.indices(derivatives.mean.shape).reshape(2, -1)
+        table = DataFrame(
+            {
+                "quantity": np.array(estimates.quantities.labels, dtype=object)[quantity],
+                "observation": np.array(rows.labels, dtype=object)[row],
+                "derivative": derivatives.mean.ravel(),
+                "mcse": derivatives.mcse.ravel(),
+            }
+        )
+    table.attrs.update(trusted=not estimates.reasons, reasons=estimates.reasons, skipped=remarks)
+    return table
+
+
+def _differentiate(estimates: Estimates, rows: Droppable) -> Derivatives:
+    if rows.count * len(estimates.quantities) > MOST_DERIVATIVES:
+        raise InputError(
+            f"{len(estimates.quantities):,} quantities for each of {rows.count:,} rows are more "
+            f"than the limit of {MOST_DERIVATIVES:,}. Name the ones that matter with --of."
+        )
+    with step("Weighing each row"):
+        return differentiate(estimates, rows)
+
+
+def _own_effects(estimates: Estimates, rows: Rows) -> Effects | None:
+    """Return the effect of dropping each row, if most have a parameter of their own."""
+    if not 1 < rows.count <= min(rows.model.size, MOST_DROPPED // len(estimates.quantities)):
+        return None
+    singles = Groups(rows, np.arange(rows.count), rows.count)
+    ownership = find_owners(rows, singles.members, estimates.fit.sample)
+    if 2 * len(np.unique(ownership.owners[ownership.owners >= 0])) <= rows.count:
+        return None
+    return drop_effects(estimates, singles, ownership, MOST_ROW_REFITS)
+
+
+def _tables(
+    estimates: Estimates, rows: Droppable, derivatives: Derivatives
+) -> dict[str, list[dict[str, Any]]]:
+    labels = estimates.quantities.labels
+    room = max(1, MOST_LISTED // len(labels))
+    tables: dict[str, list[dict[str, Any]]] = {"rows": []}
+    if rows.count > room:
+        room = max(1, room // 100)
+        columns = zip(labels, derivatives.mean.tolist(), strict=True)
+        tables["all_rows"] = [{"observations": list(rows.labels)}]
+        tables["all_rows"] += [{"quantity": q, "derivatives": values} for q, values in columns]
+    for quantity, values, errors in zip(labels, derivatives.mean, derivatives.mcse, strict=True):
+        listed = np.sort(np.argsort(-np.abs(values))[:room])
+        tables["rows"] += [
+            {"quantity": quantity, "observation": rows.labels[row], "derivative": d, "mcse": e}
+            for row, d, e in zip(
+                listed.tolist(), values[listed].tolist(), errors[listed].tolist(), strict=True
+            )
+        ]
+    return tables
+
+
+def _joined(parts: list[Findings]) -> Findings:
+    """Later parts replace earlier ones, so the jackknife by cluster replaces that by row."""
+    return Findings(
+        {name: table for part in parts for name, table in part.tables.items()},
+        [entry for part in parts for entry in part.skipped],
+        {name: value for part in parts for name, value in part.diagnostics.items()},
+        tuple(reason for part in parts for reason in part.reasons),
+    )

@@ -1,0 +1,133 @@
+"""Is the posterior too sure of itself? Its sd against the jackknife's, and leave-one-out risks.
+
+Under a correct model the posterior mean varies between data sets by the posterior sd or less. The
+infinitesimal jackknife estimates that variation without trusting the model.
+"""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from standfast.arrays import Matrix, Vector
+from standfast.inference.estimates import Estimates
+from standfast.inference.importance import smooth
+from standfast.inference.sample import Sample
+from standfast.model.rows import CHUNK_CELLS
+from standfast.robustness import risk
+from standfast.robustness.derivatives import MAX_RESPONSES, Derivatives, Perturbation
+from standfast.robustness.dropping import Effects
+from standfast.robustness.findings import Findings
+
+# An sd that is too small by this factor turns a 95% interval into a 90% one.
+WORRYING_RATIO = 1.2
+# The chance that a correct model is called too sure, for all of its quantities together.
+FALSE_ALARM = 0.05
+# Draws x rows that leave-one-out evaluates. Its risks are means over rows, so many rows make up
+# for few draws.
+LOO_CELLS, FEWEST_LOO_DRAWS = 30_000_000, 300
+# Weights that keep this share of the effective sample need no smoothing.
+SMOOTH_ESS_SHARE = 0.7
+# Draws x rows that are held for smoothing.
+HELD_CELLS = 4_000_000
+# Above this Pareto shape, leave-one-out by importance sampling is unreliable (Vehtari et al., 2024).
+RELIABLE_K = 0.7
+
+
+def jackknife_findings(
+    estimates: Estimates, moves: Derivatives | Effects, by: str | None = None
+) -> Findings:
+    """Return the `jackknife` sd: the root of Σ (ψ_i - mean ψ)² over rows or clusters.
+
+    ψ is the derivative, or the effect of dropping where units have parameters that absorb it.
+    """
+    if isinstance(moves, Effects):
+        # A unit's own parameter is not estimated again in another sample of units.
+        influence, noise = np.where(moves.own[:, None], np.nan, moves.change), moves.mcse
+    else:
+        influence, noise = moves.mean, moves.mcse * _from_draws(estimates)[:, None]
+    count = influence.shape[1]
+    squares = (influence - influence.mean(axis=1, keepdims=True)) ** 2
+    # Monte Carlo error adds its own square to each term.
+    variance = (squares.sum(axis=1) - (noise**2).sum(axis=1) * (1 - 1 / count)).clip(min=0)
+    if isinstance(moves, Effects):
+        variance *= 1 - 1 / count
+    if count < 2:
+        variance[:] = np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.sqrt(variance) / estimates.sd
+        # The standard error of log variance, as a sum of independent terms.
+        error = np.sqrt(count) * squares.std(axis=1) / variance
+        tested = max(1, int(np.isfinite(ratio).sum()))
+        z = NormalDist().inv_cdf(1 - FALSE_ALARM / tested)
+        too_sure = (ratio > WORRYING_RATIO) & (2 * np.log(ratio) > z * np.minimum(error, 1))
+    columns = zip(estimates.sd, np.sqrt(variance), ratio, strict=True)
+    table = [
+        {"quantity": label, "sd": float(sd), "jackknife_sd": float(other), "ratio": float(times)}
+        | {"too_sure": bool(flag)}
+        for label, (sd, other, times), flag in zip(
+            estimates.quantities.labels, columns, too_sure, strict=True
+        )
+    ]
+    verdict = bool(too_sure.any()) if np.isfinite(ratio).any() else None
+    summary = {"by": by, "units": count, "too_sure": verdict}
+    return Findings({"jackknife": table}, diagnostics={"misspecification": summary})
+
+
+def _from_draws(estimates: Estimates) -> Vector:
+    """Return 0 for each quantity whose derivatives are those of linear response, and else 1."""
+    if estimates.slopes is None:
+        return np.ones(len(estimates.quantities))
+    linear = ~np.isnan(estimates.slopes[:, 0])
+    return 1.0 - linear * (linear.sum() <= MAX_RESPONSES)
+
+
+def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str, Any]:
+    """Return the log-risk, R-log-risk and concentration, each row under the posterior without it.
+
+    One pass sums the plain importance weights of every row. The few rows whose weights are uneven
+    get a second pass, with Pareto smoothing.
+    """
+    kept = np.flatnonzero(sample.weights > 0)
+    weights = sample.weights[kept]
+    if len(kept) > (most := max(FEWEST_LOO_DRAWS, LOO_CELLS // rows.count)):
+        chosen = sample.resample(most, np.random.default_rng(seed))
+        kept, weights = np.unique(chosen, return_counts=True)
+    points, weights = sample.points[kept], weights / weights.sum()
+    size = max(1, CHUNK_CELLS // rows.count)
+    chunks = [slice(start, start + size) for start in range(0, len(points), size)]
+    origin = rows.score(points[[weights.argmax()]])[0]
+    total, squares, moment = np.zeros((3, rows.count))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for chunk in chunks:
+            gaps = origin - rows.score(points[chunk])
+            ratios = np.exp(gaps)
+            total += weights[chunk] @ ratios
+            squares += weights[chunk] ** 2 @ ratios**2
+            moment += weights[chunk] @ (ratios * gaps)
+        losses = np.array([np.log(total), moment / total]) - origin
+        evenness = np.nan_to_num(total**2 / squares * (weights @ weights))
+    uneven = np.argsort(evenness)[: np.count_nonzero(evenness < SMOOTH_ESS_SHARE)]
+    smoothed = uneven[: max(1, HELD_CELLS // len(points))]
+    shapes = np.zeros(0)
+    if len(smoothed):
+        held = np.vstack([rows.score(points[chunk])[:, smoothed] for chunk in chunks])
+        losses[:, smoothed], shapes = _smoothed_losses(held, weights)
+    log_risk, r_log_risk = losses.mean(axis=1).tolist()
+    unreliable = int(np.count_nonzero(~(shapes <= RELIABLE_K)))
+    return {
+        "log_risk": log_risk,
+        "log_risk_se": float(losses[0].std() / np.sqrt(rows.count)),
+        "r_log_risk": r_log_risk,
+        "concentration": r_log_risk - log_risk,
+        "unreliable_rows": unreliable,
+        "reliable": not unreliable and bool(np.isfinite(losses).all()),
+    }
+
+
+def _smoothed_losses(log_likelihood: Matrix, weights: Vector) -> tuple[Matrix, Vector]:
+    shares, shapes = zip(*(smooth(np.log(weights) - row) for row in log_likelihood.T), strict=True)
+    with np.errstate(divide="ignore"):
+        logs = np.log(shares).T
+    losses = [loss(log_likelihood, logs) for loss in (risk.log_losses, risk.r_log_losses)]
+    return np.array(losses), np.array(shapes)
