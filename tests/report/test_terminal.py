@@ -6,6 +6,7 @@ import pytest
 
 from standfast.report import terminal
 from standfast.report.saved import to_json
+from standfast.report.sections import program
 
 
 def words(result):
@@ -102,6 +103,28 @@ def test_a_robust_quantity_does_not_hide_a_sensitive_one(made):
     assert "mu much, but tau ~ cauchy: sigma (line 5) moves tau by 0.60 sd." in words(result)
     result["prior"][3]["shift"] = 0.05
     assert "No prior matters much. At most, tau ~ cauchy: sigma" in words(result)
+
+
+def test_a_named_hyperparameter_in_an_included_file_is_quoted_and_marked(made):
+    result = made.audit()
+    result["prior"][3] |= {"hyperparameter": "s", "line": 2, "file": "priors.stan"}
+    result["run"] |= {
+        "program": "model {\n\n// Priors\ntau ~ cauchy(0, s); // wide\n\n}",
+        "places": [
+            ["model.stan", 1],
+            ["model.stan", 2],
+            ["priors.stan", 1],
+            ["priors.stan", 2],
+            ["model.stan", 2],
+            ["model.stan", 3],
+        ],
+    }
+    assert "most is s in tau ~ cauchy(0, s) (line 2 of priors.stan): going" in words(result)
+    *_, listing = program.full(result)
+    lines = list(zip(listing.numbers, listing.text.split("\n"), strict=True))
+    assert [lines[mark - 1] for mark in listing.marks] == [(2, "tau ~ cauchy(0, s); // wide")]
+    assert (0, "// from priors.stan") in lines
+    assert lines[-1] == (3, "}")
 
 
 def test_no_hyperparameters(made):

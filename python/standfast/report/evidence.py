@@ -42,7 +42,7 @@ def _chains(estimates: "Estimates") -> dict[str, Any]:
         if len(traces) < TRACES and _varies(draws := thinned(estimates.values[:, index])):
             traces[estimates.quantities.labels[index]] = _rounded(draws)
     if "lp" in stats and _varies(draws := thinned(stats["lp"])):
-        traces["log density"] = _rounded(draws)
+        traces["log density, centred"] = _rounded(draws - draws.mean())
     found: dict[str, Any] = {"thin": thin, "traces": traces}
     if "diverging" in stats:
         # Thinning must not hide a divergence, so each kept draw answers for those after it.

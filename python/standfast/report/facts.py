@@ -9,6 +9,8 @@ from standfast.errors import InputError
 from standfast.report.blocks import Result, Row
 from standfast.report.words import exists
 
+Place = tuple[str, int]
+
 DEFAULTS = {"level": 0.95, "threshold": 0.0}
 # Shifts, in posterior sds. The first is the accuracy that is asked of a mean; the second moves a
 # mean a quarter of the way to the end of its 95% interval.
@@ -111,6 +113,19 @@ def place_of(row: Row) -> str:
     if not row.get("line"):
         return ""
     return f"line {row['line']}" + (f" of {row['file']}" if row.get("file") else "")
+
+
+def program_lines(result: Result) -> list[tuple[Place, str]]:
+    """Return each line of the program, includes expanded, with its place in the user's files."""
+    run = result.get("run", {})
+    texts = run.get("program", "").split("\n")
+    places = run.get("places") or [(run.get("program_name", ""), n + 1) for n in range(len(texts))]
+    return [((file, line), text) for (file, line), text in zip(places, texts, strict=True)]
+
+
+def locate(result: Result, row: Row) -> Place:
+    """Return the place of a finding, as `program_lines` gives it."""
+    return row.get("file") or result.get("run", {}).get("program_name", ""), row.get("line") or 0
 
 
 def focus(result: Result) -> str | None:

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
+from standfast.errors import InputError
 from standfast.report.blocks import Result
+from standfast.report.facts import Analysis, result_of
 from standfast.report.plots.theme import BLUE, GREY, INK, ORANGE, PALETTE, axes, label, themed
 
 
@@ -46,9 +48,12 @@ def draw_chains(result: Result, figure: Figure) -> None:
 
 
 @themed()
-def plot_energy(result: Result, ax: Axes | None = None) -> Axes:
+def plot_energy(result: Result | Analysis, ax: Axes | None = None) -> Axes:
     """Draw the distribution of the energy, and of its change from one draw to the next."""
-    chains, ax = result["diagnostics"]["chains"], axes(ax, 2.2)
+    chains = result_of(result)["diagnostics"].get("chains", {})
+    if "energy" not in chains:
+        raise InputError('The result has no energy: that needs NUTS. Use method="nuts".')
+    ax = axes(ax, 2.2)
     sns.kdeplot(x=chains["energy"], color=BLUE, fill=True, label="energy, centred", ax=ax)
     sns.kdeplot(x=chains["energy_steps"], color=ORANGE, ls="--", label="change in a step", ax=ax)
     ax.set(ylabel="", yticks=[], xlabel="energy")
@@ -58,9 +63,11 @@ def plot_energy(result: Result, ax: Axes | None = None) -> Axes:
 
 
 @themed()
-def plot_weights(result: Result, ax: Axes | None = None) -> Axes:
+def plot_weights(result: Result | Analysis, ax: Axes | None = None) -> Axes:
     """Draw the importance weights in order, from the largest."""
-    weights, ax = result["diagnostics"]["weights"], axes(ax, 2.4)
+    if not (weights := result_of(result)["diagnostics"].get("weights")):
+        raise InputError("The result has no importance weights: its draws all count the same.")
+    ax = axes(ax, 2.4)
     sns.lineplot(x=weights["rank"], y=weights["weight"], color=BLUE, errorbar=None, ax=ax)
     ax.fill_between(weights["rank"], weights["weight"], color=BLUE, alpha=0.12, linewidth=0)
     ax.axhline(1, color=GREY, linewidth=0.9, linestyle="--")

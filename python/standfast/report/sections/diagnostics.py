@@ -14,7 +14,7 @@ MEASURES: dict[str, tuple[str, Callable[[float], str], str]] = {
     "pareto_k": (
         "Pareto k",
         fixed,
-        "The shape of the largest weights. Below 0.5 is good; above 0.7 is bad unless all are small.",
+        "The tail of the weights: good below 0.5, and moot if no weight is large.",
     ),
     "ess": ("effective draws", _whole, "What the weighted draws are worth; below 400 fails."),
     "r_hat": ("R-hat", partial(fixed, decimals=3), "1 when the chains agree; above 1.01 fails."),

@@ -1,5 +1,6 @@
 """The priors that matter, and the statements that could not be examined."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from standfast.report.blocks import (
@@ -21,7 +22,9 @@ from standfast.report.facts import (
     LARGE_SHIFT,
     SMALL_SHIFT,
     focus,
+    locate,
     place_of,
+    program_lines,
     ranked_shifts,
     shift_error,
     strongest,
@@ -30,6 +33,7 @@ from standfast.report.words import count, fixed, listed, number
 
 # The terminal's screen also holds the posterior and the other findings.
 BRIEF_ROWS, FULL_ROWS = 3, 20
+LONGEST_QUOTE = 50
 SHIFT = (
     r"\text{shift} = \frac{\mathrm{d}\,\mathrm{E}[g]}{\mathrm{d}\alpha} \times "
     r"\frac{\text{step}}{\mathrm{sd}[g]}"
@@ -38,8 +42,9 @@ SHIFT = (
 
 def brief(result: Result) -> Iterator[Block]:
     rows = [row for row in strongest(result) if abs(row["shift"]) >= SMALL_SHIFT][:BRIEF_ROWS]
-    if rows:
-        yield _table(rows, errors=False)
+    # The verdict has already named the first.
+    if len(rows) > 1:
+        yield _table(result, rows, errors=False)
     if skipped := result.get("skipped"):
         places = list(dict.fromkeys(place_of(row) or "the whole program" for row in skipped))
         where = listed(places)
@@ -61,10 +66,17 @@ def full(result: Result) -> Iterator[Block]:
         yield Bullets([_skipped(row) for row in skipped])
 
 
-def named(row: Row) -> Text:
-    """Return a hyperparameter with its line."""
-    name = Code(row["hyperparameter"])
-    return sentence("{} ({})", name, place_of(row)) if row.get("line") else name
+def named(result: Result, row: Row) -> Text:
+    """Return a hyperparameter with its line. A bare name gets its statement too."""
+    name: Text = Code(row["hyperparameter"])
+    if not row.get("line"):
+        return name
+    place = locate(result, row)
+    line = "".join(text for where, text in program_lines(result) if where == place)
+    statement = re.fullmatch(r"\s*([^;{}/]+~[^;{}/]+);\s*(//.*)?", line)
+    if statement and "~" not in row["hyperparameter"] and len(statement[1]) <= LONGEST_QUOTE:
+        name = sentence("{} in {}", name, Code(statement[1]))
+    return sentence("{} ({})", name, place_of(row))
 
 
 def proposed(row: Row) -> str:
@@ -104,7 +116,7 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
             Code("--what-if"),
         )
     )
-    yield _table(rows[:FULL_ROWS], errors=True)
+    yield _table(result, rows[:FULL_ROWS], errors=True)
     if (name := focus(result)) and (own := ranked_shifts(result, name)):
         yield Figure(
             "shifts",
@@ -129,22 +141,25 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
         )
 
 
-def _table(rows: Sequence[Row], errors: bool) -> Table:
+def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
+    several = len(result["posterior"]) > 1
+
     def cells(row: Row) -> list[Text]:
         shift = fixed(row["shift"], signed=True)
         return [
             Code(row["hyperparameter"]),
             place_of(row).removeprefix("line "),
             f"{number(row['value'], 4)} → {proposed(row)}",
-            Code(row["quantity"]),
+            *[Code(row["quantity"])] * several,
             f"{shift} ± {fixed(shift_error(row))}" if errors else f"{shift} sd",
         ]
 
     return Table(
-        ("hyperparameter", "line", "step", "moves most", "shift"),
+        ("hyperparameter", "line", "step", *["moves most"] * several, "shift"),
         [cells(row) for row in rows],
-        "The hyperparameters that matter most, each with the quantity that it moves furthest. "
-        "Shifts are in posterior sds, with their Monte Carlo errors.",
-        align="lrrlr",
+        "The hyperparameters that matter most"
+        + ", each with the quantity that it moves furthest" * several
+        + ". Shifts are in posterior sds, with their Monte Carlo errors.",
+        align="lrrlr" if several else "lrrr",
         whole=True,
     )

@@ -2,25 +2,22 @@
 
 from collections.abc import Iterator
 
-from standfast.report.blocks import Block, Heading, Listing, Paragraph, Result, Row
-from standfast.report.facts import SMALL_SHIFT, strongest
+from standfast.report.blocks import Block, Heading, Listing, Paragraph, Result, Row, head
+from standfast.report.facts import SMALL_SHIFT, Place, locate, program_lines, strongest
 from standfast.report.words import fixed
-
-Place = tuple[str, int]
 
 # One line can hold a whole vector of hyperparameters.
 MOST_PER_LINE = 3
 
 
 def full(result: Result) -> Iterator[Block]:
-    run = result.get("run", {})
-    if not run.get("program"):
+    if not result.get("run", {}).get("program"):
         return
     yield Heading("The program")
     if notes := _notes(result):
         also = ", or a statement that was not examined" if result.get("skipped") else ""
         yield Paragraph(f"A marked line holds a prior that matters{also}.")
-    lines = _placed_lines(run)
+    lines = _placed_lines(result)
     yield Listing(
         "\n".join(text for _, text in lines),
         "stan",
@@ -29,12 +26,11 @@ def full(result: Result) -> Iterator[Block]:
     )
 
 
-def _placed_lines(run: Result) -> list[tuple[Place, str]]:
+def _placed_lines(result: Result) -> list[tuple[Place, str]]:
     """Return each line with its place in the user's files, and a comment where the file changes."""
-    current, texts = run.get("program_name", ""), run["program"].split("\n")
-    places = run.get("places") or [(current, line) for line in range(1, len(texts) + 1)]
+    current = result["run"].get("program_name", "")
     lines = []
-    for (file, line), text in zip(places, texts, strict=True):
+    for (file, line), text in program_lines(result):
         if file != current and text.strip():
             lines.append(((file, 0), f"// from {file}"))
             current = file
@@ -55,6 +51,6 @@ def _notes(result: Result) -> dict[Place, str]:
     notes: dict[Place, list[str]] = {}
     for row, note in found:
         if row.get("line"):
-            file = row.get("file") or result["run"].get("program_name", "")
-            notes.setdefault((file, row["line"]), []).append(note)
-    return {place: " ".join(words[:MOST_PER_LINE]) for place, words in notes.items()}
+            notes.setdefault(locate(result, row), []).append(note)
+    shown = {place: head(words, MOST_PER_LINE) for place, words in notes.items()}
+    return {place: " ".join([*words, remark]).strip() for place, (words, remark) in shown.items()}

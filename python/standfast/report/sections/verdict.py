@@ -103,14 +103,14 @@ def prior_sentence(result: Result) -> Text:
         mean = sentence(
             "The prior that moves it most is {}: going from {} to {} would {} its mean by {} "
             "({} sd), to first order.",
-            named(row),
+            named(result, row),
             number(row["value"], 4),
             proposed(row),
             "raise" if row["shift"] > 0 else "lower",
             number(abs(row["derivative"] * row["step"]), 2),
             number(abs(row["shift"]), 2),
         )
-    return joined([mean, _width_sentence(shifts, posterior)])
+    return joined([mean, _width_sentence(result, shifts, posterior)])
 
 
 def _little_sentence(result: Result, name: str) -> Text:
@@ -119,13 +119,13 @@ def _little_sentence(result: Result, name: str) -> Text:
     size, other = fixed(abs(top["shift"])), Code(top["quantity"])
     if abs(top["shift"]) >= SMALL_SHIFT:
         words = "No prior moves {} much, but {} moves {} by {} sd."
-        return sentence(words, Code(name), named(top), other, size)
+        return sentence(words, Code(name), named(result, top), other, size)
     return sentence(
-        "No prior matters much. At most, {} moves {} by {} sd.", named(top), other, size
+        "No prior matters much. At most, {} moves {} by {} sd.", named(result, top), other, size
     )
 
 
-def _width_sentence(shifts: list[Row], posterior: Row) -> Text:
+def _width_sentence(result: Result, shifts: list[Row], posterior: Row) -> Text:
     """A prior can set the width of a posterior and leave its mean alone."""
     rows = [row for row in shifts if exists(row.get("sd_derivative"))]
     if not rows or not posterior["sd"] or _is_event(posterior):
@@ -136,7 +136,7 @@ def _width_sentence(shifts: list[Row], posterior: Row) -> Text:
         return ""
     return sentence(
         "Its sd depends on {}: going from {} to {} would {} it by {}, to first order.",
-        named(row),
+        named(result, row),
         number(row["value"], 4),
         proposed(row),
         "raise" if change > 0 else "lower",
