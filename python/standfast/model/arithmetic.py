@@ -25,7 +25,10 @@ from standfast.model.syntax import (
 
 _UNARY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("(", "+", "to_vector"), np.asarray),
-    "-": np.negative, "'": np.transpose, "diag_matrix": np.diag, "inv": np.reciprocal,
+    "-": np.negative,
+    "'": np.transpose,
+    "diag_matrix": np.diag,
+    "inv": np.reciprocal,
     **{name: getattr(np, name) for name in ("sqrt", "square", "exp", "log", "log10", "abs")},
     **{name: getattr(np, name) for name in ("mean", "max", "min")},
     "inv_sqrt": lambda x: 1 / np.sqrt(x),
@@ -33,7 +36,10 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "sd": lambda x: np.std(x, ddof=1),
 }
 _BINARY: dict[str, Callable[..., Any]] = {
-    "+": operator.add, "-": operator.sub, "*": np.dot, ".*": operator.mul,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": np.dot,
+    ".*": operator.mul,
     **dict.fromkeys(("/", "./"), operator.truediv),
     **dict.fromkeys(("^", ".^", "pow"), operator.pow),
 }

@@ -10,6 +10,7 @@ from standfast.model.syntax import Program
 
 _DENSITY = re.compile(r"(\w+)_(lu?p[dm]f|lc?cdf)")
 
+SIDES = ("lower", "upper")
 # name:kind. A location moves by a scale, and a bound is an end of the support.
 _SIGNATURES = {
     "std_normal": "",

@@ -12,9 +12,10 @@ from standfast.arrays import Array
 from standfast.errors import InputError
 from standfast.model.arithmetic import constant, evaluate
 from standfast.model.dataflow import Flow, trace
+from standfast.model.distributions import SIDES
 from standfast.model.model import Model
 from standfast.model.parser import parse
-from standfast.model.sites import MATRICES, SIDES, Site, Use, find_sites
+from standfast.model.sites import MATRICES, Site, Use, find_sites
 from standfast.model.syntax import Name, Node
 from standfast.model.terms import find_terms
 
@@ -166,10 +167,8 @@ def _form(values: Array, base: str, use: Use) -> str:
             return "symmetric"
         if use.slot in MATRICES and not np.triu(values, 1).any():
             return "triangular"
-    elif base == "vector" and use.slot == "unknown" and values.size > 1:
-        if (values >= 0).all() and (abs(values.sum(axis=-1) - 1) < TOLERANCE).all():
-            return "simplex"
-    return "free"
+    weights = base == "vector" and use.slot == "unknown" and values.size > 1 and (values >= 0).all()
+    return "simplex" if weights and (abs(values.sum(axis=-1) - 1) < TOLERANCE).all() else "free"
 
 
 def _literals(flow: Flow, sites: list[Site]) -> list[Hyperparameter]:

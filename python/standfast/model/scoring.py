@@ -14,7 +14,7 @@ import numpy as np
 from standfast.arrays import Matrix
 from standfast.model import transport
 from standfast.model.dataflow import Flow, trace
-from standfast.model.distributions import signature
+from standfast.model.distributions import SIDES, signature
 from standfast.model.edits import Edit, append, apply, prepend, replace
 from standfast.model.exponents import exponent_edits
 from standfast.model.hyperparameters import Direction, Element
@@ -23,7 +23,6 @@ from standfast.model.noncentred import bare, is_unconstrained, standard_variable
 from standfast.model.parser import parse
 from standfast.model.quantities import Quantities
 from standfast.model.rewrite import SLOTS, RewriteError, Slots, check_copy, load
-from standfast.model.sites import SIDES
 from standfast.model.syntax import (
     BLOCKS,
     Assignment,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from standfast.model.arithmetic import constant, is_integer
 from standfast.model.dataflow import RESHAPING, Flow, operands
-from standfast.model.distributions import signature
+from standfast.model.distributions import SIDES, signature
 from standfast.model.noncentred import bare, standard_variable, transforms
 from standfast.model.syntax import (
     Assignment,
@@ -25,9 +25,8 @@ from standfast.model.syntax import (
     unwrap,
     walk,
 )
-from standfast.model.terms import Density, Term, compact, find_terms
+from standfast.model.terms import Density, Term, compact, find_terms, normalised
 
-SIDES = ("lower", "upper")
 MATRICES = ("covariance", "precision", "cholesky")
 SPREADS = ("scale", *MATRICES)
 _COPYING = {*RESHAPING, "transpose", "append_row", "append_col", "fmin", "fmax"}
@@ -144,21 +143,8 @@ def _arguments(flow: Flow, term: Term, density: Density) -> Iterator[Site]:
         if kind in SIDES:
             yield from _end(flow, node, use)
         elif not (twin and kind in ("location", "scale")):
-            tie = (_normalised(flow, term, density).node, name)
+            tie = (normalised(program, term, density).node, name)
             yield node, replace(use, wall=kind == "unknown", tie=tie)
-
-
-def _normalised(flow: Flow, term: Term, density: Density) -> Density:
-    """Return the density that a tail probability normalises, so that their numbers are tied."""
-
-    def law(d: Density) -> list[str]:
-        return [d.distribution, *(compact(flow.program, a) for a in d.arguments)]
-
-    if not density.suffix.endswith("cdf"):
-        return density
-    others = [d for t in find_terms(flow.program) if t.role == term.role for d in t.densities]
-    alike = [d for d in others if not d.suffix.endswith("cdf") and law(d) == law(density)]
-    return min(alike, key=lambda d: abs(d.node.start - density.node.start), default=density)
 
 
 def _end(flow: Flow, node: Node, use: Use) -> Iterator[Site]:
@@ -168,14 +154,14 @@ def _end(flow: Flow, node: Node, use: Use) -> Iterator[Site]:
     if declared is None or bound is None:
         yield node, replace(use, wall=True)
     elif (value := constant(flow, node)) is not None and value == constant(flow, bound):
-        if not _structural(flow, declared, use.kind):
+        if not is_structural(flow, declared, use.kind):
             yield node, replace(use, tie=(use.outcome, use.kind))
     else:
         matched = compact(flow.program, node) == compact(flow.program, bound)
         yield node, replace(use, wall=not matched, tie=(use.outcome, use.kind) if matched else None)
 
 
-def _structural(flow: Flow, declared: Type, side: str) -> bool:
+def is_structural(flow: Flow, declared: Type, side: str) -> bool:
     """The bounds of a scale, a probability, a correlation or an angle are no choice."""
     bound = getattr(declared, side)
     ends = (constant(flow, declared.lower), constant(flow, declared.upper))
@@ -191,7 +177,7 @@ def _declared(flow: Flow, name: str, declared: Type) -> Iterator[Site]:
         ("multiplier", "scale", None),
     ):
         node = getattr(declared, key)
-        if node and not (key in SIDES and _structural(flow, declared, key)):
+        if node and not (key in SIDES and is_structural(flow, declared, key)):
             beside = (other,) if other else ()
             use = Use(f"{name}: {key}", node, kind, kind, beside, outcome=name, tie=(name, key))
             yield node, use.scalars_only if flow.varies(node) else use

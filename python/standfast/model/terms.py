@@ -105,6 +105,20 @@ def find_terms(program: Program) -> tuple[Term, ...]:
     return tuple(replace(term, role=roles[term]) for term in terms)
 
 
+def normalised(program: Program, term: Term, density: Density) -> Density:
+    """Return the density that a tail probability of the term normalises, or else the given one."""
+    if not density.suffix.endswith("cdf"):
+        return density
+    others = [d for t in find_terms(program) if t.role == term.role for d in t.densities]
+    whole = [d for d in others if not d.suffix.endswith("cdf")]
+    alike = [d for d in whole if _law(program, d) == _law(program, density)]
+    return min(alike, key=lambda d: abs(d.node.start - density.node.start), default=density)
+
+
+def _law(program: Program, density: Density) -> tuple[str, ...]:
+    return (density.distribution, *(compact(program, a) for a in density.arguments))
+
+
 def _unclassified(flow: Flow) -> Iterator[Term]:
     statements = [
         (statement, block, around)
@@ -241,9 +255,7 @@ def _role_of_part(program: Program, term: Term, roles: dict[Term, str]) -> str:
     """A tail probability goes with its density, and a formula with the likelihood beside it."""
 
     def laws(term: Term) -> set[tuple[str, ...]]:
-        return {
-            (d.distribution, *(compact(program, a) for a in d.arguments)) for d in term.densities
-        }
+        return {_law(program, density) for density in term.densities}
 
     settled = [t for t, role in roles.items() if role in ("likelihood", "prior", "layer")]
     beside = [t for t in settled if t.statement is term.statement]

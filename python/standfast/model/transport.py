@@ -76,7 +76,7 @@ def move_bounded(
     def body(at: str, position: str) -> str:
         def end(side: str, text: Text) -> str:
             node = getattr(declared, side)
-            return f"({text(node)})" + ("" if _is_scalar(flow, node) else at)
+            return f"({text(node)})" + ("" if is_scalar(flow, node) else at)
 
         old, width = f"{FIXED_PREFIX}{name}{at}", f"{WIDTHS}[{offset} + {position}]"
         lines, slopes = [f"{name}{at} = {old};"], []
@@ -98,10 +98,10 @@ def move_bounded(
     return f"{free_type(declared, fixed)} {name}; {loops}"
 
 
-def _is_scalar(flow: Flow, node: Node) -> bool:
+def is_scalar(flow: Flow, node: Node) -> bool:
     match node:
         case Name():
-            return flow.types[node.name].is_scalar
+            return node.name not in flow.types or flow.types[node.name].is_scalar
         case Index() if (name := variable(node)) in flow.types:
             rank = len(flow.types[name].dims) + len(sizes(flow.types[name], str))
             inner = isinstance(node.base, Index) or len(node.indices) == rank
@@ -110,4 +110,4 @@ def _is_scalar(flow: Flow, node: Node) -> bool:
             return False
         case Call() if node.name in _REDUCTIONS or node.name.startswith("rep_"):
             return node.name in _REDUCTIONS
-    return all(_is_scalar(flow, part) for part in operands(node))
+    return all(is_scalar(flow, part) for part in operands(node))

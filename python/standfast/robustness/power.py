@@ -44,7 +44,7 @@ def power_findings(estimates: Estimates, hyper: Sequence[str] = ()) -> Findings:
     """Return the table `power`. With the `hyper` of `prior_findings`, the two share their work."""
     columns = sensitivities(estimates, hyper).powers
     wholes = {c.subject.label: c for c in columns if c.subject.place is None}
-    scores = {label: c.score for label, c in wholes.items() if c.score is not None}
+    scores = {label: c.score for label, c in wholes.items()}
     distances = dict(zip(scores, _distances(estimates, list(scores.values())), strict=True))
     sample = estimates.fit.sample
     # Noise moves the distribution function like a Brownian bridge, whose distance is about this.
@@ -59,7 +59,8 @@ def power_findings(estimates: Estimates, hyper: Sequence[str] = ()) -> Findings:
             found = distances[column.subject.label].tolist()
             for row, distance, diagnosis in zip(rows, found, diagnoses, strict=True):
                 row |= {"sensitivity": distance, "diagnosis": diagnosis}
-    return Findings({"power": [row for rows in zip(*parts, strict=True) for row in rows]})
+    table = [row for rows in zip(*parts, strict=True) for row in rows]
+    return Findings({"power": table}, reasons=tuple(r for c in columns for r in c.reasons))
 
 
 def diagnose(distances: dict[str, float], noise: dict[str, float]) -> str | None:

@@ -71,12 +71,13 @@ def prior_findings(
     sound = [reliable(estimates, column) for column in columns]
     parts = [_rows(estimates, column, ok) for column, ok in zip(columns, sound, strict=True)]
     rows = [row for of_quantity in zip(*parts, strict=True) for row in of_quantity]
-    reasons = []
+    reasons = list(dict.fromkeys(reason for column in columns for reason in column.reasons))
     if not np.all(sound):
         loose = ~np.array(sound)
         hypers = named([column.subject.label for column in columns], loose.any(axis=1))
+        quantities = named(labels, loose.any(axis=0))
         reasons.append(
-            f"The draws do not pin down how {named(labels, loose.any(axis=0))} depends on {hypers}. "
+            f"The draws do not pin down the effect of {hypers} on {quantities}. "
             "Ask about fewer quantities with --of, or try a value with --what-if."
         )
     ways = {c.subject.label: c.way for c in columns if c.way != "gradient"}
@@ -98,7 +99,7 @@ def reliable(estimates: Estimates, column: Column) -> Array:
     shift, error = in_sds(estimates, column.mean), in_sds(estimates, column.mcse)
     allowed = TRUSTED_ERROR * np.maximum(1, np.abs(shift))
     doubtful = np.flatnonzero((error <= allowed) & (HEAVY_PENALTY * error > allowed))
-    if len(doubtful) and column.score is not None and column.way != "refit":
+    if len(doubtful) and column.way != "refit":
         sample = estimates.fit.sample
         centred = estimates.values[:, doubtful] - estimates.mean[doubtful]
         terms = centred * (sample.weights * (column.score - sample.mean(column.score)))[:, None]
@@ -153,7 +154,9 @@ def _confirm(found: Sensitivities) -> tuple[list[dict[str, Any]], list[str]]:
             {"quantity": quantity, "hyperparameter": label, "derivative": ours / step}
             | {"refit": theirs / step, "mcse": again.mcse[q] / step, "confirmed": confirmed}
         )
-        if not confirmed:
+        if again.reasons:
+            reasons.append(f"The derivative for {label} was not confirmed. {again.reasons[0]}")
+        elif not confirmed:
             reasons.append(
                 f"Refits put the derivative of {quantity} for {label} at {theirs / step:.3g}, "
                 f"not {ours / step:.3g}. Try a value with --what-if."

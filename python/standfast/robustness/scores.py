@@ -6,6 +6,7 @@ Each direction is scaled so that a move of 1 is one step.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,10 +47,7 @@ def rough_quantities(estimates: Estimates) -> Array:
     if "functions" in program.blocks and any(f.name in words for f in program.functions):
         words += [token.text for token in scan(program.source(program.blocks["functions"]))]
     # The brackets of `<lower=0>` are no comparison.
-    bounds = sum(
-        word == "<" and after in ("lower", "upper")
-        for word, after in zip(words, words[1:], strict=False)
-    )
+    bounds = sum(word == "<" and after in ("lower", "upper") for word, after in pairwise(words))
     jumps = sum(word in _JUMPS or word.endswith("_rng") for word in words) > 2 * bounds
     parameters = set(model.parameter_names)
     return np.array([jumps and column not in parameters for column in quantities.columns])

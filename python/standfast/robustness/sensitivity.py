@@ -21,6 +21,7 @@ from standfast.inference.estimates import Estimates
 from standfast.model.dataflow import trace
 from standfast.model.exponents import Component, find_components
 from standfast.model.hyperparameters import Direction, Hyperparameter, find_hyperparameters, skip
+from standfast.model.model import Model
 from standfast.model.parser import parse
 from standfast.model.rewrite import Movable, RewriteError
 from standfast.model.scoring import Scoring, by_variable, scoring_copy
@@ -47,7 +48,8 @@ REFITTED = ("advi", "fullrank")
 class Column:
     """One hyperparameter or power. The (Q,) derivatives are for a change of one `step`.
 
-    `score` is at the fit's draws, and None for a refit. `way` is gradient, reload or refit.
+    `score` is at the fit's draws. `way` is gradient, reload or refit.
+    `reasons` say what was wrong with the refits.
     """
 
     subject: Hyperparameter | Component
@@ -55,8 +57,9 @@ class Column:
     mean: Vector
     mcse: Vector
     sd: Vector
-    score: Vector | None
+    score: Vector
     way: str
+    reasons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +103,12 @@ def by_refits(estimates: Estimates, movable: Movable, column: Column) -> Column:
     expected = np.nan_to_num(np.abs(column.mean) - 2 * column.mcse) / estimates.sd
     distance = min(REFIT_STEP, REFIT_MOVE / np.nanmax(expected, initial=1e-9))
 
-    def model_at(steps: float) -> Any:
+    def model_at(steps: float) -> Model:
         return movable.at(column.subject.direction, steps * column.step)
 
     found = difference(estimates, model_at, distance)
     mean, mcse, sd = found.mean[:, 0], found.mcse[:, 0], found.sd[:, 0]
-    return replace(column, mean=mean, mcse=mcse, sd=sd, way="refit")
+    return replace(column, mean=mean, mcse=mcse, sd=sd, way="refit", reasons=found.reasons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +177,7 @@ class _Job:
         return find_step(flow, subject, self._known, self._draws, profile)
 
     def _meets_wall(self, subject: Hyperparameter | Component, step: float) -> bool:
-        """A move that shuts out all draws is an invalid value, and one that shuts out some a wall."""
+        """A move that shuts out some draws meets a wall. One that shuts out all is invalid."""
         if isinstance(subject, Component) or not subject.use.wall:
             return False
         moves = (WALL_REACH * step, -WALL_REACH * step)

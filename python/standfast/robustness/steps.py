@@ -11,8 +11,8 @@ import numpy as np
 from standfast.arrays import Array, Matrix, Vector
 from standfast.model.arithmetic import constant, evaluate
 from standfast.model.dataflow import Flow
+from standfast.model.distributions import SIDES
 from standfast.model.hyperparameters import Hyperparameter
-from standfast.model.sites import SIDES
 
 # A second difference of the log density in this range is clear of rounding, and still local.
 CURVATURE_RANGE = (1e-6, 1e-1)
