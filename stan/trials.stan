@@ -1,6 +1,9 @@
 // A multi-site experiment: each site's true effect is normal around tau, and is
 // estimated with a known standard error. The true effects are integrated out.
 functions {
+  real half_normal_lpdf(real y, real sigma) {
+    return std_normal_lpdf(y / sigma) + log(2) - log(sigma);
+  }
   // The posterior mean and sd of tau, given the spread between sites.
   real tau_width(vector se, real spread, real tau_sd) {
     real information = sum(inv(square(se) + square(spread)));
@@ -36,7 +39,7 @@ transformed parameters {
 }
 model {
   tau ~ normal(tau_mean, tau_sd);
-  spread ~ normal(0, spread_scale);
+  spread ~ half_normal(spread_scale);
   effect ~ normal(tau, sqrt(square(se) + square(spread)));
 }
 generated quantities {

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from standfast.analyses.trials_arms import Arms
-from standfast.arrays import Array, Vector
+from standfast.analyses.trials_arms import Arms, People
+from standfast.analyses.trials_people import Persons
+from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import InputError
 from standfast.files import packaged
 from standfast.model.model import Model
+from standfast.model.quantities import select
 
 # From this many people on, an arm's own variance is good to about a quarter.
 LARGE_ARM = 30
@@ -94,3 +96,38 @@ def choose_priors(sites: Contrasts, given: Mapping[str, float | None]) -> dict[s
 def trials_model(sites: Contrasts, priors: Mapping[str, float]) -> Model:
     """Return `trials.stan` with these sites and priors."""
     return Model(packaged("stan", "trials.stan"), {**sites.stan_data(), **priors})
+
+
+def persons(model: Model, people: People) -> Persons:
+    """Return each person's pull on the likelihood of their site, through its effect and its se.
+
+    Weight w moves an arm's mean by r / n, its count by 1 and its sample variance by
+    (r² - s²) / (n - 1). What a small arm borrows from the others is held fixed.
+    """
+    arms, wanted = people.summarise(), select(model, ("tau", "spread"))
+    sites = contrasts(arms)
+    share = (sites.variance / sites.n).ravel()
+    own = sites.own.ravel() / np.maximum(arms.n - 1, 1)
+    effect, se = sites.effect[arms.site], sites.se[arms.site]
+
+    def coefficients(points: Matrix) -> Array:
+        tau, spread = wanted.evaluate(model, points).T[:, :, None]
+        variance = se**2 + spread**2
+        by_effect = (tau - effect) / variance
+        by_share = (by_effect**2 - 1 / variance) / 2 * share
+        terms = (
+            -by_share * (own + 1 / arms.n),
+            by_effect * (2 * arms.treated - 1) / arms.n,
+            by_share * own / np.where(arms.sd > 0, arms.sd**2, np.inf),
+        )
+        return np.stack(terms, axis=1)
+
+    def rebuild(rest: Arms) -> Model:
+        complete = rest.complete()
+        rest = rest.of_sites(complete)
+        if not rest.sd.any():
+            # Whoever made the outcome vary is gone, so only the full data tell its variance.
+            rest = replace(rest, sd=np.sqrt(sites.variance[complete].ravel()))
+        return model.variant(data=contrasts(rest).stan_data())
+
+    return Persons(people, coefficients, rebuild)

@@ -5,9 +5,12 @@ from types import MappingProxyType
 
 import numpy as np
 
-from standfast.analyses.trials_arms import Arms
+from standfast.analyses.trials_arms import Arms, People
+from standfast.analyses.trials_people import Persons
+from standfast.arrays import Array, Matrix
 from standfast.files import packaged
 from standfast.model.model import Model
+from standfast.model.quantities import select
 
 # The authors' values, from their scripts.
 PRIORS: Mapping[str, float] = MappingProxyType(
@@ -74,3 +77,18 @@ def quantity_names(sites: tuple[str, ...]) -> dict[str, str]:
         for k, site in enumerate(sites, start=1)
     }
     return {**names, "rho": "R[1,2]", **of_sites}
+
+
+def persons(model: Model, people: People) -> Persons:
+    """Return each household's log-likelihood, as a quadratic in its distance from its arm's mean."""
+    arms, names = people.summarise(), list(quantity_names(people.sites).values())
+    wanted = select(model, names[-3 * len(people.sites) :])
+
+    def coefficients(points: Matrix) -> Array:
+        values = wanted.evaluate(model, points).reshape(len(points), 3, -1)
+        mu, tau, sigma = values[:, :, arms.site].swapaxes(0, 1)
+        gap, precision = arms.mean - mu - arms.treated * tau, sigma**-2
+        terms = (-np.log(sigma) - precision * gap**2 / 2, -precision * gap, -precision / 2)
+        return np.stack(terms, axis=1)
+
+    return Persons(people, coefficients, lambda rest: model.variant(data=rest.stan_data()))
