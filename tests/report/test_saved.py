@@ -39,3 +39,18 @@ def test_a_file_that_is_no_result_is_refused(tmp_path, text, cause):
     (tmp_path / "r.json").write_text(text)
     with pytest.raises(InputError, match=rf"r\.json .*{cause}"):
         load(tmp_path / "r.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"trusted": "false"}, '"trusted" must be'),
+        ({"reasons": ["It diverged."]}, '"trusted" must be'),
+        ({"posterior": [{"quantity": "mu", "mean": "NA"}]}, 'row 1 of "posterior" .* "mean"'),
+        ({"posterior": []}, "names 'mu'"),
+    ],
+)
+def test_an_edit_that_would_mislead_is_refused(made, tmp_path, change, cause):
+    (tmp_path / "r.json").write_text(to_json(made.audit(**change)))
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "r.json")

@@ -138,9 +138,9 @@ def test_an_event_has_a_probability(made):
 
 def test_a_prior_that_sets_only_the_width_is_named(made):
     row = made.estimate("mu", 0.0, 2.0)
-    prior = [made.shift(row, "scale", 4, 0.0, value=2.0) | {"sd_derivative": 0.9}]
+    prior = [made.shift(row, "scale", 1, 0.0, value=2.0) | {"sd_derivative": 0.9}]
     text = words(made.audit(posterior=[row], prior=prior))
-    assert "Its sd depends on scale (line 4): going from 2 to 4 would raise it by 90%" in text
+    assert "Its sd depends on scale (line 1): going from 2 to 4 would raise it by 90%" in text
 
 
 def test_a_comparison(made):

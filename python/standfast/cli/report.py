@@ -29,7 +29,5 @@ def command(
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # Sections read the parts that they know, so damage shows only as one of them fails.
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(
-            f"{result} is damaged or was edited: {cause}. Run the analysis again with --json."
-        ) from None
+        raise saved.damaged(result, cause) from None
     typer.echo(f"Wrote {file}.", err=True)

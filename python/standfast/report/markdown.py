@@ -120,7 +120,7 @@ def _table(table: Table, index: int) -> str:
 def _cell(text: Text, side: str) -> str:
     """Numbers, which stand on the right, get a real minus sign."""
     if side == "r" and isinstance(text, str):
-        text = re.sub(r"(?<!\w)-(?=\d)", "−", text)
+        text = re.sub(r"(?<!\w)-(?=\d)", "−", text).replace(" ± ", " ±\N{NO-BREAK SPACE}")
     return inline(text)
 
 

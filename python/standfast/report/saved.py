@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,15 @@ from standfast.report.blocks import Result
 from standfast.report.contents import KINDS
 
 FORMAT = 1
-# Ten times the result of 100,000 rows and 20 quantities would not fit in memory as objects.
+# Five times the result of 100,000 rows and 20 quantities. As objects it takes several GB.
 MAX_BYTES = 1_000_000_000
+NUMBER = int | float | None
+COLUMNS: dict[str, dict[str, Any]] = {
+    "posterior": {"quantity": str}
+    | dict.fromkeys(("mean", "sd", "mcse", "median", "lower", "upper"), NUMBER),
+    "prior": {"quantity": str, "hyperparameter": str, "line": int | None}
+    | dict.fromkeys(("value", "derivative", "mcse", "step", "shift"), NUMBER),
+}
 
 
 def to_json(result: Result) -> str:
@@ -64,7 +71,40 @@ def load(path: PathLike) -> dict[str, Any]:
             f"{name} is a result of the kind {result['kind']!r}, and this standfast knows "
             f"{', '.join(KINDS)}. Upgrade standfast."
         )
+    for part in [result, *_list(result.get("methods"))]:
+        if damage := next(_damage(part), None):
+            raise damaged(path, damage)
     return result
+
+
+def damaged(path: PathLike, cause: str) -> InputError:
+    """Return the error for a result that is not as standfast wrote it."""
+    return InputError(
+        f"{path} is damaged or was edited: {cause}. Run the analysis again with --json."
+    )
+
+
+def _damage(part: Any) -> Iterator[str]:
+    """Find what would make a report say the wrong thing, such as `"trusted": "false"`."""
+    if not isinstance(part, dict) or "posterior" not in part:
+        return
+    if not isinstance(part.get("reasons"), list) or part.get("trusted") is not (
+        not part["reasons"]
+    ):
+        yield '"trusted" must be true with no "reasons", or false with some'
+    for table, columns in COLUMNS.items():
+        for index, row in enumerate(_list(part.get(table)), 1):
+            for key, kinds in columns.items():
+                if not (isinstance(row, dict) and isinstance(row.get(key), kinds)):
+                    yield f'row {index} of "{table}" has no usable "{key}"'
+    known = {row["quantity"] for row in _list(part["posterior"])}
+    for row in _list(part.get("prior")):
+        if row["quantity"] not in known:
+            yield f'"prior" names {row["quantity"]!r}, which "posterior" does not have'
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 _compact = json.JSONEncoder(allow_nan=False).encode

@@ -90,6 +90,8 @@ def _colours(result: Result) -> dict[str, str]:
 
 def _name_rows(names: Sequence[str], ax: Axes) -> None:
     ax.set_yticks(range(len(names)), [label(method_title(name)) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    for between in np.arange(1, len(names)) - 0.5:
+        ax.axhline(between, color=PALE, linewidth=0.6, zorder=0)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)

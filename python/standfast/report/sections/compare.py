@@ -32,20 +32,18 @@ from standfast.report.words import (
     shortened,
 )
 
-# A screen has room for the start of each reason. The report has them whole.
-BRIEF_REASON = 140
-
 
 def brief(result: Result) -> Iterator[Block]:
     yield from _verdict(result)
-    yield _table(result)
+    yield _table(result, _leading(result))
+    sharing: dict[str, list[Text]] = {}
     for method in result["methods"]:
-        if method["reasons"]:
-            # A failure's cause is in CmdStan's last words, which come last.
-            reason = method["reasons"][0]
-            if has_numbers(method) and len(reason) > BRIEF_REASON:
-                reason = reason.partition(". ")[0].rstrip(".") + "."
-            yield Paragraph(sentence("{}: {}", _title(method), reason), quiet=True)
+        if reasons := method["reasons"]:
+            # The first sentence has the cause, except in a failure, which ends in CmdStan's words.
+            cause = reasons[0].partition(". ")[0] if has_numbers(method) else reasons[0]
+            sharing.setdefault(cause.rstrip("."), []).append(_title(method))
+    for cause, names in sharing.items():
+        yield Paragraph(sentence("{}: {}.", listed(names, 8), cause), quiet=True)
 
 
 def full(result: Result) -> Iterator[Block]:
@@ -58,7 +56,7 @@ def full(result: Result) -> Iterator[Block]:
         for method in doubtful:
             yield Heading(_title(method), 2)
             yield Bullets(method["reasons"])
-    if len(_quantities(result)) > 1:
+    if any(map(has_numbers, result["methods"])):
         yield Heading("Every quantity")
         yield _estimates(result)
 
@@ -111,8 +109,9 @@ def _furthest(pair: tuple[Row, Row]) -> Text:
     return sentence(words, name, Code(sd["quantity"]), percent(sd["sd_ratio"], 2))
 
 
-def _table(result: Result) -> Table:
-    worsts, name = _worsts(result), _leading(result)
+def _table(result: Result, quantity: str | None = None) -> Table:
+    """Return a row for each method, with its mean and sd of `quantity` if one is given."""
+    worsts = _worsts(result)
     rows = []
     for method in result["methods"]:
         verdict: Text = "trusted" if method["trusted"] else Strong("NOT TRUSTED")
@@ -121,22 +120,16 @@ def _table(result: Result) -> Table:
             errors = [f"{fixed(abs(pair[0]['mean_error']))} sd", f"{pair[1]['sd_ratio']:,.0%}"]
         verdict = verdict if has_numbers(method) else Strong("FAILED")
         time = duration(method.get("seconds") or None)
-        rows.append(
-            [
-                _title(method),
-                verdict,
-                time,
-                *errors,
-                _estimate(posterior_of(method).get(name or "")),
-            ]
-        )
+        own = [_estimate(posterior_of(method).get(quantity))] if quantity else []
+        rows.append([_title(method), verdict, time, *errors, *own])
+    last = [f"{shortened(quantity, 14)} (sd)"] if quantity else []
     return Table(
-        ("method", "verdict", "time", "worst mean", "worst sd", shortened(name or "estimate", 18)),
+        ("method", "verdict", "time", "worst mean", "worst sd", *last),
         rows,
-        "Each method's verdict comes from its own checks, without a look at NUTS. Its worst mean "
-        "is the largest error over all quantities, in NUTS's sds, and its worst sd is a share of "
-        "NUTS's. The last column has the mean and (sd) of the quantity on which they differ most.",
-        align="llrrrr",
+        "Each verdict comes from the method's own checks, without a look at NUTS. The worst mean "
+        "is the largest error over all quantities, in NUTS's sds. The worst sd is a share of "
+        "NUTS's, so 100% is exact.",
+        align="llrrr" + "r" * len(last),
         whole=True,
     )
 

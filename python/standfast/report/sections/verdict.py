@@ -79,7 +79,7 @@ def trust(result: Result) -> Callout:
     """Return the verdict on the accuracy of the numbers, with its reasons."""
     method = method_name(result["method"])
     if result["trusted"]:
-        took = f" in {duration(result['seconds'])}" if result.get("seconds") else ""
+        took = f" in {duration(result['seconds'])}" if exists(result.get("seconds")) else ""
         return Callout("good", "Trusted", f"Computed by {method}{took}, and every check passed.")
     if has_numbers(result):
         words = f"The numbers below, from {method}, may be wrong:"
