@@ -107,8 +107,8 @@ def audit(
         findings += _further(estimates, findings[0], hyper, threshold, rows, by, changes)
     options = {
         "of": list(quantities.labels) if isinstance(of, Quantities) else _listed(of),
-        **{"hyper": hyper, "method": estimates.fit.asked, "threshold": threshold, "check": check},
-        **{"rows": rows, "by": by, "what_if": changes, "settings": dict(estimates.fit.settings)},
+        "hyper": hyper, "method": estimates.fit.asked, "threshold": threshold, "check": check,
+        "rows": rows, "by": by, "what_if": changes, "settings": dict(estimates.fit.settings),
         **({"effort": effort} if effort != 1 else {}),
     }
     return Audit(record(estimates, findings, options), estimates.fit)

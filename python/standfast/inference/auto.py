@@ -14,6 +14,7 @@ from standfast.inference.chains import CHAINS, sample_chains
 from standfast.inference.importance import Attempt
 from standfast.inference.lrvb import checked_response, linear_response_fit
 from standfast.inference.modes import STARTS, Mode, find_modes, starting_points
+from standfast.inference.nested import sample_nested
 from standfast.inference.result import Fit, Request
 from standfast.inference.sample import Sample
 from standfast.inference.survey import flat_direction, rival_modes, survey
@@ -47,9 +48,9 @@ class _Ladder:
 
     def climb(self) -> Fit:
         self.starts = starting_points(self.model, STARTS, self.rng)
-        rungs: list[Callable[[], Attempt]] = [self.normal, self.nuts]
+        rungs: list[Callable[[], Attempt]] = [self.normal, self.nested, self.nuts]
         if self.model.size > FEW_PARAMETERS:
-            rungs = [self.nuts]
+            rungs = rungs[1:]
         attempt = Attempt("nuts", failure="none applies")
         for rung in rungs if self.request.settings.get("nuts", True) else rungs[:-1]:
             started = time.perf_counter()
@@ -84,6 +85,11 @@ class _Ladder:
             response = linear_response_fit(model, self.modes, self.starts[0] / 4, rng)
         with progress.step("Checking it by importance sampling"):
             return checked_response(model, self.request, response, self.modes, rng)
+
+    def nested(self) -> Attempt:
+        if len(rival_modes(self.modes)) > 1:
+            return Attempt("nested", failure="there are several modes")
+        return sample_nested(self.model, self.request, self.starts, self.rng)
 
     def nuts(self) -> Attempt:
         return sample_chains(self.model, self.request, self.chain_starts(), self.guide)

@@ -167,7 +167,9 @@ def _run(call: _Call, model: int, start: int, stop: int) -> list[int]:
             first, stride = argument.ctypes.data, argument.nbytes // len(argument)
             columns.append(range(first + stride * start, first + stride * stop, stride))
         else:
-            columns.append([None if isinstance(argument, np.ndarray) else argument] * (stop - start))
+            columns.append(
+                [None if isinstance(argument, np.ndarray) else argument] * (stop - start)
+            )
     return list(map(function, *columns))
 
 

@@ -1,0 +1,139 @@
+"""The few outer coordinates that govern the rest, and the peak of their marginal density."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from standfast.arrays import Indices, Matrix, Vector
+from standfast.inference.arrowhead import factor_hessians, scatter
+from standfast.inference.conditional import Conditionals, find_conditionals
+from standfast.inference.optimise import minimise
+from standfast.inference.sparsity import Arrowhead
+from standfast.model.model import Model
+
+# Importance sampling stays efficient in this many dimensions.
+MAX_OUTER = 12
+# An unconstrained coordinate governs others if one of its sds changes their log determinant by this.
+GOVERNING = 2.0
+PROBES, PROBE_STEP = 8, 0.05
+# The marginal is differenced over this many of its sds, where noise from Newton's method is small.
+DIFFERENCE = 0.02
+# It needs the Hessian at the mode itself. A draw can do with one taken nearby.
+EXACT, EXACT_STEPS = 1e-7, 40
+MAX_ITERATIONS = 60
+# A scale moves by a factor of e² at most in one step.
+MAX_STEP = 2.0
+
+
+def conditional_scale(model: Model, shape: Arrowhead, point: Vector, scale: Vector) -> Vector:
+    """Return each coordinate's conditional sd at `point`, or `scale` where there is none."""
+    gradient = model.gradient(point[None])[1]
+    diagonal = factor_hessians(model, shape, point[None], gradient, scale).diagonal[0]
+    return _rescaled(shape, diagonal, scale)
+
+
+def _rescaled(shape: Arrowhead, diagonal: Vector, scale: Vector) -> Vector:
+    found = np.abs(scatter(shape, diagonal, len(scale))) ** -0.5
+    return np.where(np.isfinite(found) & (found > 0), found, scale)
+
+
+def choose_outer(
+    model: Model, shape: Arrowhead, point: Vector, scale: Vector, rng: np.random.Generator
+) -> Indices:
+    """Return the constrained scalars, and any other coordinate that sets the others' curvature.
+
+    For a random v of ±1 conditional sds, the second difference of the gradient along v has the
+    mean ∇ Σ log Hᵢᵢ, so a few gradients rank all coordinates.
+    """
+    moves = PROBE_STEP * scale * rng.choice([-1.0, 1.0], (PROBES, model.size))
+    gradients = model.gradient(point + np.vstack([np.zeros(model.size), moves, -moves]))[1]
+    second = 2 * (gradients[1:].mean(axis=0) - gradients[0]) / PROBE_STEP**2
+    score = np.nan_to_num(np.abs(second) * scale)
+    constrained = ~np.isin(point, model.constrain(point[None]))
+    in_border = np.isin(np.arange(model.size), shape.border)
+    if constrained.sum() > MAX_OUTER:
+        constrained &= in_border
+    ranked = np.lexsort((-score, ~constrained))
+    wanted = constrained | (in_border & (score > GOVERNING))
+    return np.sort(ranked[wanted[ranked]][: min(MAX_OUTER, model.size - 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    """The `outer` coordinates, the `shape` of the inner ones, and where their climbs start.
+
+    `anchor` is a point, and `scale` has its conditional sds.
+    """
+
+    model: Model
+    outer: Indices
+    shape: Arrowhead
+    anchor: Vector
+    scale: Vector
+
+    def at(self, values: Matrix, tolerance: float = EXACT, most: int = EXACT_STEPS) -> Conditionals:
+        """Return the conditionals at (n, k) values of the outer coordinates."""
+        starts = np.repeat(self.anchor[None], len(values), axis=0)
+        starts[:, self.outer] = values
+        return find_conditionals(self.model, self.shape, starts, self.scale, tolerance, most)
+
+    def anchored_at(self, found: Conditionals) -> "Hierarchy":
+        scale = _rescaled(self.shape, found.factor.diagonal[0], self.scale)
+        return replace(self, anchor=found.points[0], scale=scale)
+
+
+def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
+    """Return the hierarchy anchored at the marginal's mode, with the covariance there."""
+    for _ in range(2):
+        found = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
+        hierarchy = hierarchy.anchored_at(found)
+    if not np.isfinite(found.log_marginal()[0]):
+        return None
+    if not len(hierarchy.outer):
+        return hierarchy, np.empty((0, 0))
+    first = hierarchy.scale[hierarchy.outer]
+    objective = _Marginal(hierarchy, np.minimum(first * 10, np.maximum(first, 0.1)))
+    peak = minimise(
+        objective,
+        hierarchy.anchor[hierarchy.outer],
+        tolerance=1e-2,
+        max_iterations=MAX_ITERATIONS,
+        max_step=np.maximum(MAX_STEP, first),
+    )
+    if not peak.converged:
+        return None
+    best = objective.hierarchy
+    return best.anchored_at(best.at(peak.point[None])), np.linalg.inv(peak.hessian)
+
+
+@dataclass(eq=False)
+class _Marginal:
+    """-log p(outer) as an objective, by differences. It re-anchors at each better point."""
+
+    hierarchy: Hierarchy
+    sd: Vector
+    best: float = field(default=np.inf)
+
+    def value_and_gradient(self, point: Vector) -> tuple[float, Vector]:
+        steps = DIFFERENCE * self.sd
+        found = self.hierarchy.at(point + np.vstack([0 * steps, np.diag(steps), -np.diag(steps)]))
+        values = -found.log_marginal()
+        ahead, behind = np.split(values[1:], 2)
+        if values[0] < self.best:
+            self.best, self.hierarchy = values[0], self.hierarchy.anchored_at(found)
+        return values[0], (ahead - behind) / (2 * steps)
+
+    def hessian(self, point: Vector) -> Matrix:
+        size, steps = len(point), 10 * DIFFERENCE * self.sd
+        rows, columns = np.triu_indices(size, 1)
+        moves = np.vstack([np.diag(steps), np.diag(steps)[rows] + np.diag(steps)[columns]])
+        values = -self.hierarchy.at(point + np.vstack([0 * steps, moves, -moves])).log_marginal()
+        bends = np.sum(np.split(values[1:], 2), axis=0) - 2 * values[0]
+        result = np.diag(bends[:size])
+        result[rows, columns] = result[columns, rows] = (
+            bends[size:] - bends[rows] - bends[columns]
+        ) / 2
+        result /= np.outer(steps, steps)
+        sd = np.abs(np.diag(result)) ** -0.5
+        self.sd = np.where(np.isfinite(sd) & (sd > 0), np.minimum(sd, 10 * self.sd), self.sd)
+        return result

@@ -1,0 +1,178 @@
+"""Nested importance sampling: a hierarchy is nearly normal once its few scales are fixed.
+
+The outer coordinates come from a warped Student-t. The inner ones come from the normal at their
+conditional mode. The true density weights both, so the normal need not be exact.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from standfast import progress
+from standfast.arrays import Array, Matrix, Vector
+from standfast.inference.arrowhead import gather, scatter
+from standfast.inference.conditional import Conditionals, find_conditionals
+from standfast.inference.hierarchy import (
+    EXACT,
+    EXACT_STEPS,
+    Hierarchy,
+    choose_outer,
+    conditional_scale,
+    find_peak,
+)
+from standfast.inference.importance import Attempt, importance_sample
+from standfast.inference.modes import LBFGS_ITERATIONS, in_process
+from standfast.inference.proposal import Proposal
+from standfast.inference.result import Request
+from standfast.inference.sparsity import arrange, find_neighbours
+from standfast.inference.warp import Warp, fit_warp
+from standfast.model.model import Model
+from standfast.model.stanli_algorithms import climb
+
+# Outer draws: to adapt on, and before the first check.
+PILOT, FIRST_DRAWS = 128, 512
+# Inner draws cost no Hessian, so each outer draw gets two mirrored pairs.
+INNER_PAIRS = 2
+# With more colours, a Hessian for each draw would cost as much as NUTS. One Hessian then serves
+# all draws, up to the size at which a dense matrix is too slow to factor.
+MAX_COLOURS, MAX_DENSE = 48, 2500
+# A Hessian within two sds of the conditional mode, in all, is good enough to draw from.
+NEAR, NEAR_STEPS = 4.0, 8
+# Draws that estimate how far the conditional mean lies from the mode.
+SKEW_PAIRS = 64
+# An outer draw without a conditional gets no weight, so very few may lack one.
+MOST_UNUSABLE = 0.02
+# A second conditional mode matters unless it is this much lower in log mass.
+RIVAL_DROP = 10.0
+# Values in one batch of Hessians.
+CHUNK_VALUES = 500_000
+
+
+def sample_nested(
+    model: Model, request: Request, starts: Matrix, rng: np.random.Generator
+) -> Attempt:
+    with progress.step("Finding the hierarchy"):
+        found = _find_hierarchy(model, starts, rng)
+        if isinstance(found, str):
+            return Attempt("nested", failure=found)
+        hierarchy, covariance, warp = found
+        centre = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
+        if _has_rival(hierarchy, centre, starts):
+            return Attempt("nested", failure="the inner coordinates have several modes")
+        extend = _Extension(hierarchy, warp, centre, _skew(hierarchy, centre, rng), rng)
+    sd = np.sqrt(np.diag(covariance))
+    proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
+    attempt = importance_sample("nested", model, request, proposal, extend, FIRST_DRAWS, rng, PILOT)
+    found_shape = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
+    attempt = replace(attempt, diagnostics={**attempt.diagnostics, **found_shape})
+    if extend.unusable > MOST_UNUSABLE * extend.count:
+        return replace(attempt, failure="the inner coordinates often have no normal approximation")
+    return attempt
+
+
+def _find_hierarchy(
+    model: Model, starts: Matrix, rng: np.random.Generator
+) -> tuple[Hierarchy, Matrix, Warp] | str:
+    """Return the hierarchy at its peak, with the outer covariance and warp; or what is wrong."""
+    # Near the origin, yet with no coordinate at zero, where a product would hide its factors.
+    point = next(
+        p for p in (starts[0] / 4, starts[0]) if np.isfinite(model.gradient(p[None])[1]).all()
+    )
+    neighbours = find_neighbours(model, point)
+    whole = arrange(neighbours)
+    if whole.colours > MAX_DENSE:
+        return "too many parameters interact"
+    scale = conditional_scale(model, whole, point, np.ones(model.size))
+    outer = choose_outer(model, whole, point, scale, rng)
+    shape = arrange(neighbours, outer.tolist())
+    if shape.colours > MAX_COLOURS:
+        outer, shape, point = outer[:0], whole, climb(in_process(model), point, LBFGS_ITERATIONS)
+    peak = find_peak(Hierarchy(model, outer, shape, point, scale))
+    if peak is None:
+        return "the marginal density has no clear peak"
+    hierarchy, covariance = peak
+    if not len(outer):
+        return hierarchy, covariance, Warp([], [])
+
+    def log_marginal(values: Matrix) -> Vector:
+        parts = _chunks(hierarchy, values)
+        return np.concatenate(
+            [hierarchy.at(p, NEAR / 10, 2 * NEAR_STEPS).log_marginal() for p in parts]
+        )
+
+    warp = fit_warp(log_marginal, hierarchy.anchor[outer], covariance)
+    return "the scales have a second mode or a long tail" if warp is None else (*peak, warp)
+
+
+def _chunks(hierarchy: Hierarchy, values: Matrix) -> list[Matrix]:
+    size = max(1, CHUNK_VALUES // (hierarchy.model.size * (hierarchy.shape.colours + 1)))
+    return [values[first : first + size] for first in range(0, len(values), size)]
+
+
+def _has_rival(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -> bool:
+    """Climb the inner coordinates from elsewhere, and from the mode's mirror image."""
+    model, shape, anchor = hierarchy.model, hierarchy.shape, hierarchy.anchor
+    others = np.vstack([starts[:2], -anchor])
+    others[:, hierarchy.outer] = anchor[hierarchy.outer]
+    if not len(hierarchy.outer):
+        others = np.array([climb(in_process(model), point, LBFGS_ITERATIONS) for point in others])
+        others = others[model.log_density(others) > centre.log_density[0] - 3 * RIVAL_DROP]
+    for other in others:
+        end = find_conditionals(model, shape, other[None], hierarchy.scale, EXACT, EXACT_STEPS)
+        offset = gather(shape, end.points[0] - anchor) ** 2 * np.abs(centre.factor.diagonal[0])
+        if offset.max() > 4 and end.log_marginal()[0] > centre.log_marginal()[0] - RIVAL_DROP:
+            return True
+    return False
+
+
+def _mirrored_normals(
+    hierarchy: Hierarchy, count: int, pairs: int, rng: np.random.Generator
+) -> Array:
+    order = hierarchy.shape.coordinates
+    half = rng.standard_normal((count, pairs, len(order))) * (order >= 0)
+    return np.concatenate([half, -half], axis=1)
+
+
+def _skew(hierarchy: Hierarchy, centre: Conditionals, rng: np.random.Generator) -> Vector:
+    """Return the conditional mean less the mode, whitened: a Newton step on E[∇ log p] = 0."""
+    model, shape = hierarchy.model, hierarchy.shape
+    normals = _mirrored_normals(hierarchy, 1, SKEW_PAIRS, rng)
+    points = centre.points + scatter(shape, centre.factor.colour(normals)[0], model.size)
+    mean = gather(shape, model.gradient(points)[1]).mean(axis=0)
+    shift = centre.factor.whiten(mean[None, None])[0, 0]
+    return shift if np.isfinite(shift).all() else np.zeros(len(shift))
+
+
+@dataclass(eq=False)
+class _Extension:
+    """Completes warped outer draws with inner ones, and counts those that it cannot."""
+
+    hierarchy: Hierarchy
+    warp: Warp
+    centre: Conditionals
+    skew: Vector
+    rng: np.random.Generator
+    count: int = 0
+    unusable: int = 0
+
+    def __call__(self, proposed: Matrix) -> tuple[Array, Matrix]:
+        hierarchy, model = self.hierarchy, self.hierarchy.model
+        values, log_jacobian = self.warp(proposed)
+        points = np.empty((len(values), 2 * INNER_PAIRS, model.size))
+        log_ratios, done = np.empty(points.shape[:2]), 0
+        with progress.step("Drawing from the hierarchy", len(values)) as advance:
+            for part in _chunks(hierarchy, values):
+                rows, done = slice(done, done + len(part)), done + len(part)
+                found = hierarchy.at(part, NEAR, NEAR_STEPS) if part.size else self.centre
+                normals = _mirrored_normals(hierarchy, len(part), INNER_PAIRS, self.rng)
+                offsets = found.factor.colour(normals + self.skew)
+                points[rows] = found.points[:, None] + scatter(hierarchy.shape, offsets, model.size)
+                log_p = model.log_density(points[rows].reshape(-1, model.size)).reshape(
+                    len(part), -1
+                )
+                log_q = found.factor.log_determinant()[:, None] - np.sum(normals**2, axis=2) / 2
+                log_ratios[rows] = np.where(found.usable[:, None], log_p - log_q, -np.inf)
+                self.unusable += int(np.sum(~found.usable))
+                advance(len(part))
+        self.count += len(values)
+        return points, log_ratios + log_jacobian[:, None]
