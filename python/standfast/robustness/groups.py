@@ -11,11 +11,11 @@ from standfast.errors import InputError
 from standfast.inference.estimates import Estimates
 from standfast.model.model import Model
 from standfast.model.rows import Rows, Table
-from standfast.robustness.derivatives import differentiate
 from standfast.robustness.dropping import MOST_REFITS, Groups, drop_effects
 from standfast.robustness.findings import Findings
 from standfast.robustness.misspecification import jackknife_findings
 from standfast.robustness.ownership import find_owners
+from standfast.robustness.sharpen import row_derivatives
 
 # Quantities x groups. Each is an entry of the JSON, and 500,000 of those take 200 MB.
 MOST_ENTRIES = 500_000
@@ -29,7 +29,7 @@ _FAULTS = {
 
 def read_groups(model: Model, by: str) -> Indices:
     """Return the values of the variable `by`, which the program need not declare."""
-    supplied = {**getattr(model, "undeclared", {}), **model.data}
+    supplied = {**model.undeclared, **model.data}
     if by not in supplied:
         lowered = {name.lower(): name for name in supplied}
         close = difflib.get_close_matches(by.lower(), lowered, n=1)
@@ -92,7 +92,7 @@ def group_findings(
         )
     labels = [(names or {}).get(value, f"{by} = {value}") for value in distinct.tolist()]
     sizes = np.bincount(groups.members[groups.members >= 0]).tolist()
-    derivatives = differentiate(estimates, groups)
+    derivatives = row_derivatives(estimates, groups)
     ownership = find_owners(rows, groups.members, estimates.fit.sample)
     effects = drop_effects(estimates, groups, ownership)
     table: list[dict[str, Any]] = []

@@ -13,13 +13,15 @@ from standfast.model.quantities import Of
 from standfast.model.rows import Rows, explain, find_rows
 from standfast.model.rows_anchors import NoRows
 from standfast.progress import step
-from standfast.robustness.derivatives import Derivatives, differentiate
+from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.dropping import Effects, Groups, drop_effects
 from standfast.robustness.findings import Findings
 from standfast.robustness.groups import group_findings, read_groups
 from standfast.robustness.misspecification import jackknife_findings, leave_one_out
-from standfast.robustness.overturn import Droppable, overturn_findings
+from standfast.robustness.overturn import overturn_findings
+from standfast.robustness.overturn_search import Droppable
 from standfast.robustness.ownership import find_owners
+from standfast.robustness.sharpen import row_derivatives
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,14 +63,23 @@ def row_findings(
     if rows:
         parts.append(findings_of_rows(estimates, found, threshold))
     else:
-        parts.append(Findings(diagnostics={"loo": leave_one_out(fit.sample, found, fit.seed)}))
+        parts.append(_risks(estimates, found))
     if by:
         parts.append(group_findings(estimates, found, by, threshold, names))
     return _joined(parts)
 
 
-def findings_of_rows(estimates: Estimates, rows: Droppable, threshold: float = 0.0) -> Findings:
-    """Return each row's derivative, the overturning sets and the misspecification check."""
+def findings_of_rows(
+    estimates: Estimates,
+    rows: Droppable,
+    threshold: float = 0.0,
+    check: bool = True,
+    listed: int | None = None,
+) -> Findings:
+    """Return each row's derivative, the overturning sets and, with `check`, misspecification.
+
+    With `listed`, the table has only that many of each quantity's largest derivatives.
+    """
     derivatives = _differentiate(estimates, rows)
     effects = _own_effects(estimates, rows) if isinstance(rows, Rows) else None
     ranking = derivatives
@@ -76,17 +87,18 @@ def findings_of_rows(estimates: Estimates, rows: Droppable, threshold: float = 0
         mean = np.where(np.isnan(effects.change), derivatives.mean, -effects.change)
         sd = np.where(np.isnan(effects.change), derivatives.sd, -effects.sd_change)
         ranking = Derivatives(mean, derivatives.mcse, sd)
+    parts = [overturn_findings(estimates, rows, ranking, threshold)]
+    if check:
+        parts += [jackknife_findings(estimates, effects or derivatives), _risks(estimates, rows)]
+    tables = _tables(estimates, rows, derivatives, listed)
+    summary = {"count": rows.count, "complete": len(tables["rows"]) == derivatives.mean.size}
+    return _joined([Findings(tables, diagnostics={"rows": summary}), *parts])
+
+
+def _risks(estimates: Estimates, rows: Droppable) -> Findings:
     with step("Leaving out each row"):
         loo = leave_one_out(estimates.fit.sample, rows, estimates.fit.seed)
-    tables = _tables(estimates, rows, derivatives)
-    summary = {"count": rows.count, "complete": "all_rows" not in tables}
-    return _joined(
-        [
-            Findings(tables, diagnostics={"rows": summary, "loo": loo}),
-            overturn_findings(estimates, rows, ranking, threshold),
-            jackknife_findings(estimates, effects or derivatives),
-        ]
-    )
+    return Findings(diagnostics={"loo": loo})
 
 
 def influence(fit: Fit, of: Of = None, by: str | None = None) -> "DataFrame":
@@ -131,7 +143,7 @@ def _differentiate(estimates: Estimates, rows: Droppable) -> Derivatives:
             f"than the limit of {MOST_DERIVATIVES:,}. Name the ones that matter with --of."
         )
     with step("Weighing each row"):
-        return differentiate(estimates, rows)
+        return row_derivatives(estimates, rows)
 
 
 def _own_effects(estimates: Estimates, rows: Rows) -> Effects | None:
@@ -146,12 +158,12 @@ def _own_effects(estimates: Estimates, rows: Rows) -> Effects | None:
 
 
 def _tables(
-    estimates: Estimates, rows: Droppable, derivatives: Derivatives
+    estimates: Estimates, rows: Droppable, derivatives: Derivatives, most: int | None
 ) -> dict[str, list[dict[str, Any]]]:
     labels = estimates.quantities.labels
-    room = max(1, MOST_LISTED // len(labels))
+    room = most or max(1, MOST_LISTED // len(labels))
     tables: dict[str, list[dict[str, Any]]] = {"rows": []}
-    if rows.count > room:
+    if rows.count > room and not most:
         room = max(1, room // 100)
         columns = zip(labels, derivatives.mean.tolist(), strict=True)
         tables["all_rows"] = [{"observations": list(rows.labels)}]

@@ -15,9 +15,10 @@ from standfast.inference.importance import smooth
 from standfast.inference.sample import Sample
 from standfast.model.rows import CHUNK_CELLS
 from standfast.robustness import risk
-from standfast.robustness.derivatives import MAX_RESPONSES, Derivatives, Perturbation
+from standfast.robustness.derivatives import Derivatives, Perturbation
 from standfast.robustness.dropping import Effects
 from standfast.robustness.findings import Findings
+from standfast.robustness.sharpen import by_linear_response
 
 # An sd that is too small by this factor turns a 95% interval into a 90% one.
 WORRYING_RATIO = 1.2
@@ -30,7 +31,7 @@ LOO_CELLS, FEWEST_LOO_DRAWS = 30_000_000, 300
 SMOOTH_ESS_SHARE = 0.7
 # Draws x rows that are held for smoothing.
 HELD_CELLS = 4_000_000
-# Above this Pareto shape, leave-one-out by importance sampling is unreliable (Vehtari et al., 2024).
+# Above this Pareto shape, smoothed weights are unreliable (Vehtari et al., 2024).
 RELIABLE_K = 0.7
 
 
@@ -45,7 +46,7 @@ def jackknife_findings(
         # A unit's own parameter is not estimated again in another sample of units.
         influence, noise = np.where(moves.own[:, None], np.nan, moves.change), moves.mcse
     else:
-        influence, noise = moves.mean, moves.mcse * _from_draws(estimates)[:, None]
+        influence, noise = moves.mean, moves.mcse * ~by_linear_response(estimates)[:, None]
     count = influence.shape[1]
     squares = (influence - influence.mean(axis=1, keepdims=True)) ** 2
     # Monte Carlo error adds its own square to each term.
@@ -72,14 +73,6 @@ def jackknife_findings(
     verdict = bool(too_sure.any()) if np.isfinite(ratio).any() else None
     summary = {"by": by, "units": count, "too_sure": verdict}
     return Findings({"jackknife": table}, diagnostics={"misspecification": summary})
-
-
-def _from_draws(estimates: Estimates) -> Vector:
-    """Return 0 for each quantity whose derivatives are those of linear response, and else 1."""
-    if estimates.slopes is None:
-        return np.ones(len(estimates.quantities))
-    linear = ~np.isnan(estimates.slopes[:, 0])
-    return 1.0 - linear * (linear.sum() <= MAX_RESPONSES)
 
 
 def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str, Any]:

@@ -1,0 +1,170 @@
+"""The search for one overturning set: rank the rows, refit without the first few, and adjust."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from standfast.arrays import Indices, Vector
+from standfast.errors import StandfastError
+from standfast.inference.estimates import Estimates, estimate
+from standfast.inference.methods import refit
+from standfast.model.model import Model
+from standfast.robustness.derivatives import Derivatives, Perturbation
+from standfast.robustness.sharpen import row_derivatives
+
+# A refit confirms a claim once it is past the threshold by this many Monte Carlo errors.
+CONFIRMING_ERRORS = 3.0
+# Sets that are tried for one claim. After two have fallen short, each is half as large again.
+MOST_SETS, GROWTH = 8, 1.5
+# Up to this size a set is found to the row. A larger one is found to about this share of its size.
+EXACT_SIZE, SLACK = 20, 0.1
+# The most draws for a close call, as a multiple of the fit's. A mean's call on a small set gets
+# many. An interval's end is always close, and a large set is cheaper to grow than to settle.
+EXACT_EFFORT, ROUGH_EFFORT = 128.0, 8.0
+# Markov chains start with four times the draws.
+CHAIN_EFFORT = 0.25
+
+
+class Droppable(Perturbation, Protocol):
+    """Rows with weights: `score` is each one's log-likelihood."""
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    def without(self, dropped: Indices) -> Model:
+        """Return the model, with the same parameters, whose likelihood lacks these rows."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Take a quantity's mean, or its quantile at `tail`, across the threshold towards `side`."""
+
+    index: int
+    side: float
+    threshold: float
+    tail: float | None = None
+
+    def statistic(self, estimates: Estimates) -> float:
+        if self.tail is None:
+            return float(estimates.mean[self.index])
+        return float((estimates.lower if self.tail < 0.5 else estimates.upper)[self.index])
+
+    def margin(self, value: float) -> float:
+        """Return how far past the threshold a value is. It is negative until the goal is met."""
+        return self.side * (value - self.threshold)
+
+    def gains(self, estimates: Estimates, derivatives: Derivatives) -> Vector:
+        """Return what dropping each row adds to the margin. A quantile moves as mean + z sd."""
+        at = self.index
+        z = (self.statistic(estimates) - estimates.mean[at]) / estimates.sd[at]
+        return np.nan_to_num(-self.side * (derivatives.mean[at] + z * derivatives.sd[at]))
+
+    def measure(self, estimates: Estimates) -> tuple[float, float]:
+        """Return the statistic of the draws themselves, and its Monte Carlo error."""
+        sample, values = estimates.fit.sample, estimates.values[:, self.index]
+        if not len(sample):
+            return np.nan, np.nan
+        if self.tail is None:
+            return float(sample.mean(values)), float(sample.mcse(values))
+        width = min(self.tail, 1 - self.tail) / 2
+        levels = [self.tail - width, self.tail, self.tail + width]
+        below, value, above = sample.quantiles(values[:, None], levels)[:, 0]
+        error = sample.mcse(1.0 * (values <= value)) * (above - below) / (2 * width)
+        return float(value), float(error)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A refit of one quantity without some rows."""
+
+    dropped: Indices
+    estimates: Estimates
+    value: float
+    mcse: float
+    margin: float
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.estimates.reasons and self.margin > CONFIRMING_ERRORS * self.mcse
+
+
+def search(
+    estimates: Estimates, rows: Droppable, goal: Goal, gains: Vector, limit: int
+) -> tuple[Trial | None, str]:
+    """Return the smallest confirmed set. If there is none, say why, unless `limit` fell short."""
+    gap, error = -goal.margin(goal.statistic(estimates)), goal.measure(estimates)[1]
+    order = np.argsort(-gains, kind="stable")[:limit]
+    ranked = gains[order]
+    is_small = _needed(ranked, gap) <= EXACT_SIZE
+    most = EXACT_EFFORT if is_small and goal.tail is None else ROUGH_EFFORT
+    most *= CHAIN_EFFORT if estimates.fit.sample.chains else 1
+    # A margin that the most draws cannot settle is not worth a try.
+    aim = (CONFIRMING_ERRORS + (not is_small)) * error / np.sqrt(most)
+    aim = aim if is_small else max(aim, SLACK * gap / 4)
+    size, short, best = _needed(ranked, gap + aim), 0, None
+    for attempt in range(1, MOST_SETS + 1):
+        try:
+            trial = _settle(estimates, rows, goal, order[:size], most)
+        except StandfastError as failure:
+            return best, f"the refit failed. {failure}"
+        if trial.estimates.reasons:
+            return best, f"the refit is not trusted. {trial.estimates.reasons[0]}"
+        best, short = (trial, short) if trial.confirmed else (best, size)
+        if best is None and size == limit:
+            close = trial.margin > -CONFIRMING_ERRORS * trial.mcse
+            return None, "the largest set leaves it too close to call." if close else ""
+        if best is None:
+            # What matters most changes as rows go, so the rest are ranked afresh.
+            moves = row_derivatives(trial.estimates, rows)
+            fresh = replace(goal, index=0).gains(trial.estimates, moves)
+            fresh[order[:size]] = -np.inf
+            rest = np.argsort(-fresh, kind="stable")[: limit - size]
+            order, ranked = np.r_[order[:size], rest], np.r_[ranked[:size], fresh[rest]]
+            least = limit if attempt == MOST_SETS - 1 else int(GROWTH * size) * (attempt > 1)
+            size = min(limit, max(least, size + _needed(fresh[rest], aim - trial.margin)))
+        elif not (size := _smaller(best, ranked, gap, aim, short, bisect=not trial.confirmed)):
+            break
+    return best, ""
+
+
+def _smaller(best: Trial, ranked: Vector, gap: float, aim: float, short: int, bisect: bool) -> int:
+    """Return a size between one that fell `short` and the `best` that may do; 0 if none will."""
+    held = len(best.dropped)
+    if (predicted := ranked[:held].sum()) <= 0:
+        return 0
+    doubt = 2 * best.mcse if held <= EXACT_SIZE else 0
+    gains = ranked[:held] * (gap + best.margin) / predicted
+    size = max(short + 1, _needed(gains, gap + aim - doubt), (short + held + 1) // 2 * bisect)
+    return size if size < (held if held <= EXACT_SIZE else (1 - SLACK) * held) else 0
+
+
+def _needed(gains: Vector, gap: float) -> int:
+    """Return how many leading gains add up to more than the gap; all, if none do."""
+    enough = np.flatnonzero(np.cumsum(gains) > gap)
+    return int(enough[0]) + 1 if len(enough) else len(gains)
+
+
+def _settle(
+    estimates: Estimates, rows: Droppable, goal: Goal, dropped: Indices, most: float
+) -> Trial:
+    """Refit, with more draws until the result is clearly on one side of the threshold."""
+    every, at = estimates.quantities, slice(goal.index, goal.index + 1)
+    quantity = replace(every, labels=every.labels[at], columns=every.columns[at])
+    fit, model, effort = estimates.fit, rows.without(dropped), 1.0
+    while True:
+        fit = refit(fit, model, effort, of=quantity)
+        found = estimate(fit, quantity, estimates.level)
+        value, mcse = replace(goal, index=0).measure(found)
+        trial, needed = (
+            Trial(dropped, found, value, mcse, goal.margin(value)),
+            CONFIRMING_ERRORS * mcse,
+        )
+        hopeless = trial.margin + 2 * mcse < needed * np.sqrt(effort / most)
+        # More draws often mend a check that only just failed, so it gets a second try.
+        settled = effort > 1 if found.reasons else trial.confirmed or hopeless
+        if settled or effort >= most or not len(fit.sample):
+            return trial
+        shortfall = (needed / max(trial.margin, mcse / 2)) ** 2 if not found.reasons and mcse else 1
+        effort = min(most, effort * max(3.0, 1.5 * shortfall))

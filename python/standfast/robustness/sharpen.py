@@ -1,0 +1,107 @@
+"""Derivatives for single rows, with less Monte Carlo error than a covariance has.
+
+Most of a row's log-likelihood f varies with parameters other than g, and that is noise in
+Cov(g, f). Stein's identity gives, for any direction v and any smooth posterior,
+
+    Cov(g, f) = E[v · ∇f] + Cov(g + v · ∇log p, f).
+
+With v from the regression of g on -∇log p, little of g is left in the last term, and the first
+hardly varies between draws.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from standfast.arrays import Indices, Matrix, Vector
+from standfast.inference.estimates import Estimates
+from standfast.inference.sample import Sample
+from standfast.model.rows import CHUNK_CELLS
+from standfast.robustness.derivatives import (
+    AGREEMENT,
+    MAX_RESPONSES,
+    Derivatives,
+    Perturbation,
+    by_covariance,
+    differentiate,
+)
+
+# Derivatives whose errors are below this share of their size are left as they are.
+SHARP_ENOUGH = 0.03
+# The identity pays once the regression leaves less than this share of a quantity's sd.
+MOST_LEFT = 0.7
+# A regression needs this many draws for each coordinate.
+DRAWS_PER_COORDINATE = 4
+# E[v · ∇f] is taken on as many draws as keep draws x quantities x rows below this, within limits.
+SLOPE_CELLS, FEWEST_DRAWS, MOST_DRAWS = 20_000_000, 32, 1024
+# A difference along v, in posterior sds. Its relative error is of the same order.
+STEP = 1e-4
+
+
+def row_derivatives(estimates: Estimates, rows: Perturbation) -> Derivatives:
+    """Return the derivatives for each row's weight. Rows may bring their own `derivatives`."""
+    if hasattr(rows, "derivatives"):
+        return rows.derivatives(estimates)  # type: ignore[no-any-return]
+    found = differentiate(estimates, rows)
+    noisy = np.linalg.norm(found.mcse, axis=1) > SHARP_ENOUGH * np.linalg.norm(found.mean, axis=1)
+    chosen = np.flatnonzero(noisy & ~by_linear_response(estimates))[:MAX_RESPONSES]
+    sample = estimates.fit.sample
+    few_draws = len(sample) < DRAWS_PER_COORDINATE * sample.points.shape[1]
+    if not len(chosen) or estimates.fit.reasons or few_draws:
+        return found
+    directions, left = _regress(estimates, chosen)
+    useful = sample.sd(left) < MOST_LEFT * estimates.sd[chosen]
+    chosen, directions, left = chosen[useful], directions[useful], left[:, useful]
+    if not len(chosen):
+        return found
+    rest = by_covariance(replace(estimates, values=left, sd=estimates.sd[chosen]), rows)
+    mean, mcse = _slopes(sample, rows, directions, STEP / estimates.sd[chosen])
+    mean, mcse = mean + rest.mean, np.hypot(mcse, rest.mcse)
+    # The identity fails where the density is cut off, which the plain covariance then shows.
+    before = np.linalg.norm(found.mcse[chosen], axis=1)
+    agrees = np.linalg.norm(mean - found.mean[chosen], axis=1) < AGREEMENT * before
+    better = agrees & (np.linalg.norm(mcse, axis=1) < before)
+    found.mean[chosen[better]], found.mcse[chosen[better]] = mean[better], mcse[better]
+    return found
+
+
+def by_linear_response(estimates: Estimates) -> Indices:
+    """Return which quantities get their derivatives from linear response, free of the draws."""
+    if estimates.slopes is None:
+        return np.zeros(len(estimates.quantities), dtype=bool)
+    linear = ~np.isnan(estimates.slopes[:, 0])
+    return linear & (linear.sum() <= MAX_RESPONSES)
+
+
+def _regress(estimates: Estimates, chosen: Indices) -> tuple[Matrix, Matrix]:
+    """Return the (Q, D) directions v, and the (S, Q) values of g + v · ∇log p."""
+    sample, values = estimates.fit.sample, estimates.values[:, chosen]
+    gradients = np.nan_to_num(estimates.fit.model.gradient(sample.points)[1])
+    scale, root = sample.sd(sample.points), np.sqrt(sample.weights)[:, None]
+    design = root * (gradients - sample.mean(gradients)) * scale
+    directions = -np.linalg.lstsq(design, root * (values - sample.mean(values)))[0].T * scale
+    return directions, values + gradients @ directions.T
+
+
+def _slopes(
+    sample: Sample, rows: Perturbation, directions: Matrix, steps: Vector
+) -> tuple[Matrix, Matrix]:
+    """Return E[v · ∇f] and its error, each (Q, rows), by differences along each v."""
+    wanted = np.clip(SLOPE_CELLS // (len(directions) * rows.count), FEWEST_DRAWS, MOST_DRAWS)
+    # Neighbours may be antithetic, so draws are taken in pairs, and a pair is one observation.
+    count = min(int(wanted), len(sample)) // 2
+    pairs = 2 * (np.arange(count) * (len(sample) // 2) // count)[:, None] + [0, 1]
+    weights = sample.weights[pairs] / sample.weights[pairs].sum()
+    mean, squares, cross = np.zeros((3, len(directions), rows.count))
+    size = max(1, CHUNK_CELLS // (2 * rows.count))
+    for start in range(0, count, size):
+        points = sample.points[pairs[start : start + size].ravel()]
+        shares, base = weights[start : start + size], rows.score(points)
+        for index, (direction, step) in enumerate(zip(directions, steps, strict=True)):
+            slopes = (rows.score(points + step * direction) - base) / step
+            terms = np.einsum("pi,pir->pr", shares, slopes.reshape(len(shares), 2, -1))
+            mean[index] += terms.sum(axis=0)
+            squares[index] += (terms**2).sum(axis=0)
+            cross[index] += shares.sum(axis=1) @ terms
+    variance = squares - 2 * mean * cross + mean**2 * (weights.sum(axis=1) ** 2).sum()
+    return mean, np.sqrt(variance.clip(min=0))
