@@ -28,7 +28,7 @@ FINDINGS = (
     "posterior",
     "prior",
 )
-EVIDENCE = ("program", "diagnostics", "repeat")
+EVIDENCE = ("skipped", "program", "diagnostics", "repeat")
 
 KINDS = {
     "audit": Contents("How far can this posterior be trusted?", ("verdict", *FINDINGS, *EVIDENCE)),

@@ -1,11 +1,10 @@
-"""The priors that matter, and the statements that could not be examined."""
+"""The priors that matter."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from standfast.report.blocks import (
     Block,
-    Bullets,
     Code,
     Figure,
     Formula,
@@ -29,7 +28,7 @@ from standfast.report.facts import (
     shift_error,
     strongest,
 )
-from standfast.report.words import count, fixed, listed, number
+from standfast.report.words import count, fixed, number
 
 # The terminal's screen also holds the posterior and the other findings.
 BRIEF_ROWS, FULL_ROWS = 3, 20
@@ -45,25 +44,12 @@ def brief(result: Result) -> Iterator[Block]:
     # The verdict has already named the first.
     if len(rows) > 1:
         yield _table(result, rows, errors=False)
-    if skipped := result.get("skipped"):
-        places = list(dict.fromkeys(place_of(row) or "the whole program" for row in skipped))
-        where = listed(places)
-        if len(places) > 1 and all(row.get("line") and not row.get("file") for row in skipped):
-            where = sentence("lines {}", listed([place.removeprefix("line ") for place in places]))
-        reasons = {row["reason"] for row in skipped}
-        why = reasons.pop() if len(reasons) == 1 else "The report and the JSON say why."
-        yield Paragraph(sentence("Not examined: {}. {}", where, why), quiet=True)
 
 
 def full(result: Result) -> Iterator[Block]:
-    rows = strongest(result)
-    if rows or result.get("skipped"):
+    if rows := strongest(result):
         yield Heading("The priors that matter")
-    if rows:
         yield from _shifts(result, rows)
-    if skipped := result.get("skipped"):
-        yield Heading("What was not examined", 2)
-        yield Bullets([_skipped(row) for row in skipped])
 
 
 def named(result: Result, row: Row) -> Text:
@@ -83,10 +69,6 @@ def proposed(row: Row) -> str:
     """Return the value of a hyperparameter after its step, with the digits to tell them apart."""
     digits = 4 if abs(row["step"]) > abs(row["value"]) / 100 else 8
     return number(row["value"] + row["step"], digits)
-
-
-def _skipped(row: Row) -> str:
-    return f"On {place_of(row)}: {row['reason']}" if row.get("line") else str(row["reason"])
 
 
 def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
@@ -151,7 +133,7 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
             place_of(row).removeprefix("line "),
             f"{number(row['value'], 4)} → {proposed(row)}",
             *[Code(row["quantity"])] * several,
-            f"{shift} ± {fixed(shift_error(row))}" if errors else f"{shift} sd",
+            f"{shift} ± {_error(row)}" if errors else f"{shift} sd",
         ]
 
     return Table(
@@ -163,3 +145,8 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
         align="lrrlr" if several else "lrrr",
         whole=True,
     )
+
+
+def _error(row: Row) -> str:
+    error = shift_error(row)
+    return fixed(error) if round(error, 2) else number(error, 1)

@@ -15,8 +15,12 @@ def full(result: Result) -> Iterator[Block]:
         return
     yield Heading("The program")
     if notes := _notes(result):
-        also = ", or a statement that was not examined" if result.get("skipped") else ""
-        yield Paragraph(f"A marked line holds a prior that matters{also}.")
+        kinds = []
+        if any(row.get("line") for row in strongest(result)):
+            kinds.append("the priors that matter most")
+        if any(row.get("line") for row in result.get("skipped", ())):
+            kinds.append("the statements that were not examined")
+        yield Paragraph(f"The marked lines hold {', and '.join(kinds)}.")
     lines = _placed_lines(result)
     yield Listing(
         "\n".join(text for _, text in lines),
