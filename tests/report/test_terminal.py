@@ -58,6 +58,16 @@ def test_long_names_give_way_and_numbers_stay_whole(made, width):
     assert any("1,234.5  2.0  1,230.6  1,234.5  1,238.4  0.04" in line for line in lines)
 
 
+def test_a_screen_that_is_too_narrow_cuts_no_number(made):
+    row = made.estimate("b", 3.0000001e12, 1000.0)
+    result = made.audit(posterior=[row], prior=[made.shift(row, "m", 1, 1.0, 3e12) | {"step": 1e3}])
+    assert (
+        "3.0000001e12  1,000  3.00000009804e12  3.0000001e12  3.00000010196e12    20"
+        in terminal.text(result, 40)
+    )
+    assert "from 3e12 to 3.000000001e12" in words(result)
+
+
 def test_users_text_is_neither_markup_nor_an_escape(made, capsys, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")

@@ -3,10 +3,10 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import rich.table
 import rich.text
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 
 from standfast.report import contents
@@ -36,6 +36,8 @@ COLUMNS, LINES = 80, 32
 # Tables and lists give up rows, in these steps, until everything fits the screen.
 ROW_LIMITS = (12, 8, 6, 4, 3)
 LONGEST_NAME = 48
+# The narrowest column of words, and the space between columns.
+NARROWEST, GAP = 8, 2
 STYLES = {Code: "cyan", Strong: "bold"}
 TONES = {"good": "bold green", "warning": "bold yellow", "bad": "bold white on red"}
 
@@ -59,23 +61,23 @@ def _page(result: Result, console: Console, lines: int) -> str:
     blocks = contents.blocks(result, "brief")
     for limit in ROW_LIMITS:
         with console.capture() as capture:
-            console.print(Group(*_spaced(blocks, limit)))
+            console.print(Group(*_spaced(blocks, limit, console.width)), crop=False)
         page = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
         if page.count("\n") <= lines:
             break
     return page
 
 
-def _spaced(blocks: Sequence[Block], limit: int) -> Iterator[RenderableType]:
+def _spaced(blocks: Sequence[Block], limit: int, width: int) -> Iterator[RenderableType]:
     """Set tables and headings apart. Sentences follow each other, to save lines."""
-    for before, block in pairwise([None, *blocks]):
+    for before, block in zip([None, *blocks], blocks, strict=False):
         apart = isinstance(block, Table | Heading) or isinstance(before, Table)
         if before and apart and not isinstance(before, Heading):
             yield rich.text.Text()
-        yield from _render(block, limit)
+        yield from _render(block, limit, width)
 
 
-def _render(block: Block, limit: int) -> Iterator[RenderableType]:
+def _render(block: Block, limit: int, width: int) -> Iterator[RenderableType]:
     match block:
         case Heading():
             yield _text(block.text, "bold")
@@ -90,7 +92,7 @@ def _render(block: Block, limit: int) -> Iterator[RenderableType]:
                 yield _bullets(block.items, limit)
         case Table():
             rows, remark = block.head(limit)
-            yield _table(block, rows)
+            yield _table(block, rows, width)
             if remark:
                 yield _text(remark, "dim")
         case Listing():
@@ -113,9 +115,22 @@ def _bullets(items: Sequence[Text], limit: int) -> rich.table.Table:
     return grid
 
 
-def _table(table: Table, rows: Sequence[Sequence[Text]]) -> rich.table.Table:
-    """Words wrap when the screen is narrow. Numbers are never cut."""
-    grid = rich.table.Table(box=None, pad_edge=False, header_style="bold")
+def _table(table: Table, rows: Sequence[Sequence[Text]], width: int) -> rich.table.Table:
+    """Words wrap when the screen is narrow. Numbers run past its edge sooner than be cut."""
+    columns = zip(table.columns, *rows, strict=True)
+    least = (
+        sum(
+            GAP
+            + min(
+                max(cell_len(plain(cell)) for cell in column), NARROWEST if side == "l" else WIDEST
+            )
+            for column, side in zip(columns, table.alignment, strict=True)
+        )
+        - GAP
+    )
+    grid = rich.table.Table(
+        box=None, pad_edge=False, header_style="bold", width=least if least > width else None
+    )
     for title, side in zip(table.columns, table.alignment, strict=True):
         grid.add_column(
             _text(title),

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib as mpl
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.rcsetup import cycler
 
 from standfast.report.words import one_line, shortened
 
@@ -30,7 +31,7 @@ LONGEST_LABEL = 34
 
 SETTINGS: dict[Any, Any] = {
     **sns.axes_style("ticks"),
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

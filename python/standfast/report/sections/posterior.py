@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from standfast.report.blocks import Block, Code, Figure, Heading, Result, Row, Table, Text
 from standfast.report.facts import focus, has_numbers, in_reading_order, option, spread
-from standfast.report.words import measured, number, percent
+from standfast.report.words import exists, measured, number, percent
+
+# Antithetic draws give some means exactly. An error under this share of the sd is rounding.
+ROUNDING = 1e-8
 
 
 def brief(result: Result) -> Iterator[Block]:
@@ -54,4 +57,5 @@ def table(result: Result) -> Table:
 def _cells(row: Row) -> tuple[Text, ...]:
     scale = spread(row)
     values = (measured(row[key], scale) for key in ("mean", "sd", "lower", "median", "upper"))
-    return Code(row["quantity"]), *values, number(row["mcse"], 1)
+    exact = scale and exists(row["mcse"]) and row["mcse"] < ROUNDING * scale
+    return Code(row["quantity"]), *values, "0" if exact else number(row["mcse"], 1)

@@ -1,5 +1,6 @@
 """The priors that matter."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -28,7 +29,7 @@ from standfast.report.facts import (
     shift_error,
     strongest,
 )
-from standfast.report.words import count, fixed, number
+from standfast.report.words import MOST_DIGITS, count, fixed, number
 
 # The terminal's screen also holds the posterior and the other findings.
 BRIEF_ROWS, FULL_ROWS = 3, 20
@@ -65,10 +66,11 @@ def named(result: Result, row: Row) -> Text:
     return sentence("{} ({})", name, place_of(row))
 
 
-def proposed(row: Row) -> str:
-    """Return the value of a hyperparameter after its step, with the digits to tell them apart."""
-    digits = 4 if abs(row["step"]) > abs(row["value"]) / 100 else 8
-    return number(row["value"] + row["step"], digits)
+def ends(row: Row) -> tuple[str, str]:
+    """Return a hyperparameter before and after its step, with the digits to tell them apart."""
+    value, step = row["value"], row["step"]
+    digits = 4 + (max(math.floor(math.log10(abs(value / step))), 0) if value and step else 0)
+    return number(value, min(digits, MOST_DIGITS)), number(value + step, min(digits, MOST_DIGITS))
 
 
 def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
@@ -131,7 +133,7 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
         return [
             Code(row["hyperparameter"]),
             place_of(row).removeprefix("line "),
-            f"{number(row['value'], 4)} → {proposed(row)}",
+            " → ".join(ends(row)),
             *[Code(row["quantity"])] * several,
             f"{shift} ± {_error(row)}" if errors else f"{shift} sd",
         ]

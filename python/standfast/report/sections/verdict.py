@@ -27,7 +27,7 @@ from standfast.report.facts import (
     ranked_shifts,
     spread,
 )
-from standfast.report.sections.prior import named, proposed
+from standfast.report.sections.prior import ends, named
 from standfast.report.words import duration, exists, fixed, measured, number, percent
 
 # A change of the sd is worth a sentence from this share on, if the mean moves by less.
@@ -66,6 +66,8 @@ def result_sentence(result: Result) -> Text:
     if _is_event(row):
         error = f" (Monte Carlo error {number(row['mcse'], 1)})" if row["mcse"] else ""
         return sentence("{} has probability {}{}.", subject, fixed(row["mean"], 3), error)
+    if row["sd"] == 0:
+        return sentence("{} is {} in every draw.", subject, number(row["mean"], 6))
     scale = spread(row)
     mean, sd, median = (measured(row[key], scale) for key in ("mean", "sd", "median"))
     if not exists(row["mean"]):
@@ -104,8 +106,7 @@ def prior_sentence(result: Result) -> Text:
             "The prior that moves it most is {}: going from {} to {} would {} its mean by {} "
             "({} sd), to first order.",
             named(result, row),
-            number(row["value"], 4),
-            proposed(row),
+            *ends(row),
             "raise" if row["shift"] > 0 else "lower",
             number(abs(row["derivative"] * row["step"]), 2),
             number(abs(row["shift"]), 2),
@@ -137,8 +138,7 @@ def _width_sentence(result: Result, shifts: list[Row], posterior: Row) -> Text:
     return sentence(
         "Its sd depends on {}: going from {} to {} would {} it by {}, to first order.",
         named(result, row),
-        number(row["value"], 4),
-        proposed(row),
+        *ends(row),
         "raise" if change > 0 else "lower",
         percent(abs(change), 2),
     )
