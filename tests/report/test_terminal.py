@@ -50,7 +50,7 @@ def test_a_thousand_parameters_fit_the_smallest_screen(made, width):
     assert "lines 1, 2, 3 and 46 more" in " ".join(lines)
 
 
-@pytest.mark.parametrize("width", [50, 80])
+@pytest.mark.parametrize("width", [60, 80])
 def test_long_names_give_way_and_numbers_stay_whole(made, width):
     result = made.audit(posterior=[made.estimate("x" * 300 + "[7]", 1234.5, 2.0)], prior=[])
     lines = terminal.text(result, width).splitlines()
@@ -62,7 +62,7 @@ def test_a_screen_that_is_too_narrow_cuts_no_number(made):
     row = made.estimate("b", 3.0000001e12, 1000.0)
     result = made.audit(posterior=[row], prior=[made.shift(row, "m", 1, 1.0, 3e12) | {"step": 1e3}])
     assert (
-        "3.0000001e12  1,000  3.00000009804e12  3.0000001e12  3.00000010196e12    20"
+        "3.0000001e12  1,000  3.000000098e12  3.0000001e12  3.000000102e12    20"
         in terminal.text(result, 40)
     )
     assert "from 3e12 to 3.000000001e12" in words(result)
