@@ -20,10 +20,12 @@ ROUNDING_MARGIN = 5
 BLUNT = 0.1
 # Stein's identities must fail by this many standard errors, and by this much, in sds.
 STEIN_ERRORS, STEIN_SIZE = 6, 0.15
-# Rounding to a grid of this many sds adds 1% to a variance.
-COARSEST_GRID = 0.35
+# A rounding error of this many sds adds 1% to a variance.
+MOST_ERROR = 0.1
 # Past this many figures, rounding is lost among the errors of arithmetic.
 MOST_FIGURES = 12
+
+_AGAIN = "Sample again with sig_figs=17."
 
 
 def check_belonging(
@@ -63,16 +65,21 @@ def check_belonging(
     return "gradients"
 
 
-def check_precision(model: Model, parameters: Matrix) -> tuple[str, ...]:
-    """Return a reason if rounding has eaten into a parameter's posterior spread."""
-    sds = parameters.std(axis=0)
-    coarse = (np.median(_grid(parameters), axis=0) > COARSEST_GRID * sds) & _varies(parameters)
-    if not coarse.any():
-        return ()
-    return (
-        f"The draws of {named(model.parameter_names, coarse)} are rounded too coarsely for so "
-        "narrow a posterior. Sample again with sig_figs=12.",
-    )
+def check_precision(model: Model, parameters: Matrix, points: Matrix, seed: int) -> tuple[str, ...]:
+    """Return a reason if rounding has eaten into the posterior's spread, in either space."""
+    errors = np.median(_grid(parameters), axis=0) / np.sqrt(12)
+    coarse = (errors > MOST_ERROR * parameters.std(axis=0)) & _varies(parameters)
+    if coarse.any():
+        names = named(model.parameter_names, coarse)
+        return (
+            f"The draws of {names} are rounded too coarsely for so narrow a posterior. {_AGAIN}",
+        )
+    again = _rounded_again(model, parameters, seed)
+    if again is None or np.any(
+        (again - points).std(axis=0) > MOST_ERROR * points.std(axis=0) + 1e-9
+    ):
+        return (f"Rounding has lost how near many draws lie to a declared bound. {_AGAIN}",)
+    return ()
 
 
 def _varies(values: Matrix) -> Array:
@@ -88,21 +95,24 @@ def _grid(values: Array) -> Array:
     for figures in range(1, MOST_FIGURES + 1):
         digits = mantissas * 10.0 ** (figures - 1)
         if np.all(np.abs(digits - np.round(digits)) < 1e-3):
-            break
-    return np.where(usable, leading * 10.0 ** (1 - figures), 0.0)
+            return np.where(usable, leading * 10.0 ** (1 - figures), 0.0)
+    return np.zeros(values.shape)
+
+
+def _rounded_again(model: Model, parameters: Matrix, seed: int) -> Matrix | None:
+    """Return the points after a random error as large as rounding's, or None if it ruins them."""
+    shares = np.random.default_rng(seed).uniform(-0.5, 0.5, parameters.shape)
+    try:
+        return to_points(model, parameters + shares * _grid(parameters) * _varies(parameters), seed)
+    except InputError:
+        return None
 
 
 def _rounding_noise(model: Model, parameters: Matrix, log_density: Vector, seed: int) -> float:
-    """Return how far rounding moves the log density, by rounding again at random."""
-    errors = np.random.default_rng(seed).uniform(-0.5, 0.5, parameters.shape)
-    try:
-        points = to_points(
-            model, parameters + errors * _grid(parameters) * _varies(parameters), seed
-        )
-    except InputError:
-        return np.inf
-    spread = _spread(model.log_density(points), log_density)
-    return spread if np.isfinite(spread) else 0.0
+    """Return how far rounding moves the log density."""
+    points = _rounded_again(model, parameters, seed)
+    spread = np.inf if points is None else _spread(model.log_density(points), log_density)
+    return spread if np.isfinite(log_density).mean() > 0.9 else 0.0
 
 
 def _spread(first: Vector, second: Vector) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -23,9 +23,12 @@ from standfast.model.model import Model
 from standfast.model.parser import parse
 from standfast.progress import step
 from standfast.toolchain.cache import check_room, scratch
-from standfast.toolchain.cmdstan import compile_program, compiled
+from standfast.toolchain.cmdstan import compile_program
 from standfast.toolchain.process import kill
 from standfast.toolchain.stan_csv import column_name, read_stan_csv, stan_name
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
 
 # An approximation's draws. Their own error is then 0.016 sd, a sixth of what its check allows.
 DRAWS = 4000
@@ -52,9 +55,14 @@ class Run:
     inverse_metrics: Array | None = None
 
 
-def precompile(model: Model, stanc_optimizations: bool = False) -> None:
-    """Compile now what `run_cmdstan` will run, such as before workers start."""
-    compiled(_program(model)[0], _flags(stanc_optimizations))
+def executable_for(model: Model, stanc_optimizations: bool = False) -> "CmdStanModel":
+    """Return the compiled program. The model itself computes generated quantities, on demand."""
+    if isinstance(model.engine, CmdStanEngine):
+        code = model.engine.code
+    else:
+        block = parse(model.code).blocks.get("generated quantities")
+        code = edits.apply(model.code, [edits.replace(block, "{}")] if block else [])
+    return compile_program(code, ["--O1"] if stanc_optimizations else [])
 
 
 def run_cmdstan(
@@ -63,20 +71,18 @@ def run_cmdstan(
     """Call a `method` of cmdstanpy's model with `arguments`. FitError has CmdStan's last words."""
     import cmdstanpy
 
-    code, data = _program(model)
-    executable = compile_program(code, _flags(stanc_optimizations))
+    executable, engine = executable_for(model, stanc_optimizations), model.engine
+    data = engine.data_json() if isinstance(engine, CmdStanEngine) else model.data_json
     label, started = _LABELS[method], time.perf_counter()
-    quiet = {"show_progress": False} if method == "sample" else {}
+    defaults: dict[str, Any] = {"sig_figs": FULL_PRECISION, "seed": seed % 2**32}
+    if method == "sample":
+        defaults["show_progress"] = False
     with scratch() as folder, step(f"Running {label} in CmdStan"), cmdstanpy.disable_logging():
         (folder / "data.json").write_text(data, encoding="utf-8")
         try:
             with _no_survivors(folder):
                 fit = getattr(executable, method)(
-                    str(folder / "data.json"),
-                    seed=seed % 2**32,
-                    output_dir=folder,
-                    sig_figs=FULL_PRECISION,
-                    **quiet | arguments,
+                    str(folder / "data.json"), output_dir=folder, **defaults | arguments
                 )
         except (RuntimeError, ValueError, IndexError) as error:
             check_room(folder)
@@ -132,18 +138,6 @@ def approximate_fit(
     reasons = found.reasons and found.reasons + own.reasons
     seconds, diagnostics = time.perf_counter() - started, found.diagnostics | own.diagnostics
     return Fit(model, method, "cmdstan", sample, reasons, seconds, request.seed, diagnostics)
-
-
-def _program(model: Model) -> tuple[str, str]:
-    """Return the code and data to run. The model itself computes generated quantities on demand."""
-    if isinstance(model.engine, CmdStanEngine):
-        return model.engine.code, model.engine.data_json()
-    block = parse(model.code).blocks.get("generated quantities")
-    return edits.apply(model.code, [edits.replace(block, "{}")] if block else []), model.data_json
-
-
-def _flags(stanc_optimizations: bool) -> list[str]:
-    return ["--O1"] if stanc_optimizations else []
 
 
 @contextmanager

@@ -68,9 +68,9 @@ def from_draws(model: Model, draws: Any, seed: int = 1) -> Fit:
         sample, stats = merged(points), {}
         check = check_approximation(model, sample, seed)
     recorded = columns[density].ravel() if density in columns else None
-    mixed = sample if source == "mcmc" and not check.reasons else None
+    reasons = check.reasons + check_precision(model, parameters, points, seed)
+    mixed = sample if source == "mcmc" and not reasons else None
     matched = check_belonging(model, parameters, points, recorded, mixed, seed)
-    reasons = check.reasons + check_precision(model, parameters)
     diagnostics = check.diagnostics | {"source": source, "matched_by": matched}
     seconds = time.perf_counter() - started
     engine = model.engine.name

@@ -71,6 +71,8 @@ def fit_nuts(model: Model, request: Request) -> Fit:
         if not _lacks_only_length(model, sample, check, request):
             break
     reasons = check.reasons + _disagreement(model, sample, stats["lp"])
+    if check.diagnostics["divergences"] and "adapt_delta" not in chosen:
+        reasons += ("Shorter steps may also cure the divergences: set adapt_delta=0.99.",)
     seconds, seed = time.perf_counter() - run.started, request.seed
     return Fit(
         model,

@@ -17,6 +17,9 @@ MOST_ROUNDING = 1e-3
 # The least share that works is taken; the greatest moves a draw by a thousandth of an sd.
 NUDGES = (1e-12, 1e-9, 1e-7, 1e-5, 1e-3)
 
+_Typed = tuple[str, str, Indices]
+"""A parameter's name, its type without sizes or bounds, and its columns."""
+
 
 def _lengths(x: Array) -> Array:
     return np.linalg.norm(x, axis=-1, keepdims=True)
@@ -45,16 +48,14 @@ def to_points(model: Model, parameters: Matrix, seed: int) -> Matrix:
     if not np.isfinite(parameters).all():
         row, column = np.argwhere(~np.isfinite(parameters))[0]
         raise InputError(f"{model.parameter_names[column]} is {parameters[row, column]} in a draw.")
-    values = parameters.copy()
-    for name, base, columns in _typed(model):
-        if base in _PROJECTIONS:
-            rounded = values[:, columns]
-            with np.errstate(all="ignore"):
-                values[:, columns] = projected = _PROJECTIONS[base](rounded)
-            if not np.abs(projected - rounded).max() <= MOST_ROUNDING * np.abs(rounded).max():
-                raise InputError(f"{name} is not a {base} in some draws.")
-    points = _inside(model, values, values.mean(axis=0))
-    return _with_radii(model, points, values, np.random.default_rng(seed))
+    typed = list(_typed(model))
+    values = _projected(typed, parameters)
+    centre = values.mean(axis=0)
+
+    def nudged(edge: Matrix, share: float) -> Matrix:
+        return _projected(typed, edge + share * (centre - edge), tolerance=np.inf)
+
+    return _with_radii(typed, _inside(model, values, nudged), values, np.random.default_rng(seed))
 
 
 def has_unit_vector(model: Model) -> bool:
@@ -62,20 +63,32 @@ def has_unit_vector(model: Model) -> bool:
     return any(base == "unit_vector" for _, base, _ in _typed(model))
 
 
-def _inside(model: Model, values: Matrix, centre: Array) -> Matrix:
+def _projected(typed: list[_Typed], values: Matrix, tolerance: float = MOST_ROUNDING) -> Matrix:
+    values = values.copy()
+    for name, base, columns in typed:
+        if base in _PROJECTIONS:
+            rounded = values[:, columns]
+            with np.errstate(all="ignore"):
+                values[:, columns] = projected = _PROJECTIONS[base](rounded)
+                if np.abs(projected - rounded).max() > tolerance * np.abs(rounded).max():
+                    raise InputError(f"{name} is not a {base} in some draws.")
+    return values
+
+
+def _inside(model: Model, values: Matrix, nudged: Callable[[Matrix, float], Matrix]) -> Matrix:
     """Unconstrain, halving a batch that fails until the draws that need a nudge stand alone."""
     try:
         points = model.unconstrain(values)
     except InputError:
         if len(values) > 1:
-            return np.concatenate([_inside(model, v, centre) for v in np.array_split(values, 2)])
+            return np.concatenate([_inside(model, v, nudged) for v in np.array_split(values, 2)])
         points = np.full((1, model.size), np.nan)
     cause = "A value lies on the edge of its declared constraint."
     for share in NUDGES:
         edge = ~np.isfinite(points).all(axis=1)
         if edge.any():
             try:
-                points[edge] = model.unconstrain(values[edge] + share * (centre - values[edge]))
+                points[edge] = model.unconstrain(nudged(values[edge], share))
             except InputError as error:
                 cause = str(error)
     if not np.isfinite(points).all():
@@ -83,9 +96,11 @@ def _inside(model: Model, values: Matrix, centre: Array) -> Matrix:
     return points
 
 
-def _with_radii(model: Model, points: Matrix, values: Matrix, rng: np.random.Generator) -> Matrix:
+def _with_radii(
+    typed: list[_Typed], points: Matrix, values: Matrix, rng: np.random.Generator
+) -> Matrix:
     """Give each unit vector a length: in Stan's density it is chi, and independent of all else."""
-    for _, base, columns in _typed(model):
+    for _, base, columns in typed:
         for vector in columns.reshape(-1, columns.shape[-1]) if base == "unit_vector" else ():
             # Unconstraining copies a unit vector, which shows where its coordinates are.
             places = [np.abs(points - values[:, [k]]).max(axis=0).argmin() for k in vector]
@@ -93,8 +108,7 @@ def _with_radii(model: Model, points: Matrix, values: Matrix, rng: np.random.Gen
     return points
 
 
-def _typed(model: Model) -> Iterator[tuple[str, str, Indices]]:
-    """Yield each parameter's name, its type without sizes or bounds, and its columns."""
+def _typed(model: Model) -> Iterator[_Typed]:
     declared = parse(model.code).declarations("parameters")
     for name, columns in layout(model.parameter_names).items():
         root, *path = name.split(".")

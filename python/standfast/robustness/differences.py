@@ -20,7 +20,7 @@ from standfast.robustness.derivatives import Derivatives
 # ADVI's own stopping rule and tuned step would differ between the sides, and swamp the difference.
 # So both take the same steps. No ELBO is within this tolerance of the last.
 FIXED = {"adapt_engaged": False, "tol_rel_obj": 1e-300, "check": False}
-ITERATIONS, GRAD_SAMPLES = 8000, 10
+ITERATIONS, GRAD_SAMPLES = 4000, 10
 # The iterations are doubled until two differences agree, but no more often than this.
 MAX_DOUBLINGS = 3
 # Two differences agree within this share, or where they move a mean by under this many sds.
@@ -70,13 +70,10 @@ def _central(
     estimates: Estimates, fit: Fit, models: tuple[Model, Model], step: float
 ) -> Differences:
     up, down = (estimate(refit(fit, model), estimates.quantities) for model in models)
-    # What was already said of the fit holds for its refits; only news is a reason here.
-    reasons = tuple(
-        f"A refit is not trusted. {side.reasons[0]}"
-        for side in (up, down)
-        if side.reasons and not (estimates.reasons and len(side.values))
-        if not (fit.method in ALGORITHMS and len(side.values))
-    )
+    # The fit's own reasons hold for its refits, and ADVI's refits are judged by their convergence.
+    excused = bool(estimates.reasons) or fit.method in ALGORITHMS
+    failed = [side for side in (up, down) if side.reasons and not (excused and len(side.values))]
+    reasons = tuple(f"A refit is not trusted. {side.reasons[0]}" for side in failed)
     columns = (up.mean - down.mean, _paired_error(up, down), up.sd - down.sd)
     mean, mcse, sd = (column[:, None] / (2 * step) for column in columns)
     return Differences(mean, np.abs(mcse), sd, reasons[:1])

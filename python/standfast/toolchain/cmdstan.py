@@ -45,6 +45,10 @@ class CmdStan:
         return tuple(map(int, found.groups())) if found else ()
 
     @property
+    def release(self) -> str:
+        return ".".join(map(str, self.version))
+
+    @property
     def compiler(self) -> str | None:
         """The path of the C++ compiler that make will call."""
         local = re.findall(r"^\s*CXX\s*:?=\s*(\S+)", _text(self.home / "make" / "local"), re.M)
@@ -150,9 +154,8 @@ def _build(cmdstan: CmdStan, code: str, stanc_options: Sequence[str], folder: Pa
 
 def _failure(cmdstan: CmdStan, output: str) -> Exception:
     check_space(output)
-    version = ".".join(map(str, cmdstan.version))
     if rejected := re.search(r"(Syntax|Semantic) error.*?(?=^\S*make: )", output, re.S | re.M):
-        return InputError(f"CmdStan {version} rejects the program. {rejected[0].strip()}")
+        return InputError(f"CmdStan {cmdstan.release} rejects the program. {rejected[0].strip()}")
     errors = [line for line in output.splitlines() if re.search(r"\berror\b|\*\*\*", line, re.I)]
     remedy = (
         f"The install may be damaged: delete {cache_dir() / 'tools'} and run this again."
@@ -160,7 +163,7 @@ def _failure(cmdstan: CmdStan, output: str) -> Exception:
         else f"Run `make build` in {cmdstan.home} to check that CmdStan and its compiler work."
     )
     cause = last_words("\n".join(errors) or output)
-    return ToolchainError(f"CmdStan {version} could not compile:\n{cause}\n{remedy}")
+    return ToolchainError(f"CmdStan {cmdstan.release} could not compile:\n{cause}\n{remedy}")
 
 
 def _precompile_header(env: dict[str, str]) -> None:
