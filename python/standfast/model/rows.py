@@ -1,6 +1,10 @@
 """The rows of a model: each one's log-likelihood, and the model without some of them."""
 
+import math
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -69,7 +73,7 @@ class Rows:
         gradients = self.scorer.gradient(extended)[1]
         return gradients[:, :size], gradients[:, self._place]
 
-    @property
+    @cached_property
     def _place(self) -> slice | Indices:
         """The columns, as a slice where they are one run: that is several times faster."""
         first = int(self.columns[0])
@@ -136,36 +140,41 @@ def _collect(model: Model, plan: Plan, scorer: Model, probes: Matrix, reached: I
     # Weights have no constraint, so each comes back as the number of its own coordinate.
     probe = np.arange(scorer.size, dtype=float)[None]
     probe[0, : model.size] = 0
-    first = len(model.parameter_names)
-    places = scorer.constrain(probe)[0, first:].astype(int)
-    elements: dict[str, list[tuple[str, int]]] = {}
-    for name, place in zip(scorer.parameter_names[first:], places, strict=True):
-        variable, _, index = name.partition("[")
-        elements.setdefault(variable, []).append((index[:-1], place))
+    places = scorer.constrain(probe)[0].astype(int)
+    start = len(model.parameter_names) + 1
     tables: list[Table] = []
     labels: list[str] = []
-    columns: list[int] = []
-    for outcome in plan.outcomes:
-        found = elements.get(weight_name(outcome), [])
-        numbers = [index.split(",") if index else [] for index, _ in found]
-        indices = np.array(numbers, dtype=int).reshape(len(found), len(outcome.axes)) - 1
-        shape = tuple(int(n) + 1 for n in indices.max(axis=0, initial=-1))
-        order = np.lexsort(indices.T[::-1]) if outcome.axes else np.arange(len(found))
-        order = order[reached[np.array([place for _, place in found], dtype=int)[order]]]
-        span = slice(len(labels), len(labels) + len(order))
-        tables.append(Table(outcome, shape, indices[order], span))
-        labels += [_label(outcome, numbers[row]) for row in order]
-        columns += [found[row][1] for row in order]
-    return Rows(model, plan, scorer, tuple(tables), labels, np.array(columns, dtype=int), probes)
+    columns = []
+    for outcome, shape in _shapes(plan, scorer).items():
+        # Stan lists the elements with the first index fastest.
+        block = places[start : start + math.prod(shape)].reshape(shape, order="F")
+        indices = np.argwhere(reached[block])
+        tables.append(
+            Table(outcome, shape, indices, slice(len(labels), len(labels) + len(indices)))
+        )
+        labels += starmap(_pattern(outcome).format, (indices + 1).tolist())
+        columns.append(block[reached[block]])
+        start += block.size
+    return Rows(model, plan, scorer, tuple(tables), labels, np.concatenate(columns), probes)
 
 
-def _label(outcome: Outcome, numbers: list[str]) -> str:
-    if not numbers:
+def _shapes(plan: Plan, scorer: Model) -> dict[Outcome, tuple[int, ...]]:
+    """Read the shape of each outcome's weights from the name of their last element."""
+    shapes, last = {}, len(scorer.parameter_names) - 1
+    for outcome in reversed(plan.outcomes):
+        name, _, index = scorer.parameter_names[last].partition("[")
+        shape = tuple(map(int, re.findall(r"\d+", index)))
+        shapes[outcome] = shape if name == weight_name(outcome) else (0,) * len(outcome.axes)
+        last -= math.prod(shapes[outcome])
+    return dict(reversed(shapes.items()))
+
+
+def _pattern(outcome: Outcome) -> str:
+    """Return ``y[{}]``, or ``y[:,{}]`` where each row is a column of y."""
+    if not outcome.axes:
         return outcome.name
-    if outcome.axes[-1] >= len(numbers):
-        given = dict(zip(outcome.axes, numbers, strict=True))
-        numbers = [given.get(axis, ":") for axis in range(outcome.axes[-1] + 1)]
-    return f"{outcome.name}[{','.join(numbers)}]"
+    holes = ("{}" if axis in outcome.axes else ":" for axis in range(outcome.axes[-1] + 1))
+    return f"{outcome.name}[{','.join(holes)}]"
 
 
 def explain(model: Model, refusal: NoRows) -> str:

@@ -28,6 +28,7 @@ class Piece:
     A piece of a vectorised term has a `setup`, which runs once before `value` is taken at each
     `EACH`. `kind` is density, formula (written by hand) or count (rows that are all alike).
     Where `gathers`, `EACH` may also be an array, and `value` is then the sum of those rows.
+    `vector`, where there is one, is all the values at once.
     """
 
     term: Term
@@ -36,6 +37,7 @@ class Piece:
     setup: str | None = None
     kind: str = "density"
     gathers: bool = False
+    vector: str | None = None
 
 
 def pieces_of(flow: Flow, terms: list[Term]) -> Iterator[Piece]:
@@ -185,7 +187,9 @@ def _density_piece(flow: Flow, term: Term, law: Density, factor: str, terms: lis
         is_flat = all(rank(flow, part) != 2 for part in (law.outcome, *law.arguments))
         is_flat |= law.distribution.endswith("_glm") and "categorical" not in law.distribution
         gathers = is_flat and not is_truncated and not rows_densities.definition(flow, law)
-        return Piece(term, anchor, f"{factor} * ({value})", setup, gathers=gathers)
+        vector = rows_densities.on_vectors(flow, law) if gathers else None
+        vector = f"{factor} * ({vector})" if vector and factor != "1" else vector
+        return Piece(term, anchor, f"{factor} * ({value})", setup, "density", gathers, vector)
     if single is None:
         raise outside(flow, term)
     return Piece(term, single, f"{factor} * ({rows_densities.whole(flow, law)})")

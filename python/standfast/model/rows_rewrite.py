@@ -113,6 +113,8 @@ def _added(plan: Plan, piece: Piece, sink: str, dropping: bool) -> str:
         opening += f"vector[{LENGTH}] sf_row_w = to_vector({weights});"
         weight = f"sf_row_w[{EACH}]"
     loop = f"for ({EACH} in 1:{LENGTH}) {{ {add(weight)} }}"
+    if piece.vector and not dropping and not count:
+        loop = f"{sink} += dot_product(sf_row_w, {piece.vector}) + {MARK} * sum(sf_row_w);"
     if dropping and piece.gathers and weights == weight_name(outcome) and len(outcome.axes) == 1:
         # One vectorised call on the rows that are kept is many times as fast as the loop.
         kept = kept_name(outcome)

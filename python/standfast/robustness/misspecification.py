@@ -26,11 +26,11 @@ WORRYING_RATIO = 1.2
 FALSE_ALARM = 0.05
 # Draws x rows that leave-one-out evaluates. Its risks are means over rows, so many rows make up
 # for few draws.
-LOO_CELLS, FEWEST_LOO_DRAWS = 30_000_000, 300
+LOO_CELLS, FEWEST_LOO_DRAWS = 15_000_000, 150
 # Weights that keep this share of the effective sample need no smoothing.
 SMOOTH_ESS_SHARE = 0.7
-# Draws x rows that are held for smoothing.
-HELD_CELLS = 4_000_000
+# The rows that are smoothed, at a millisecond each, and the draws x rows that may be held for it.
+MOST_SMOOTHED, HELD_CELLS = 2000, 4_000_000
 # Above this Pareto shape, smoothed weights are unreliable (Vehtari et al., 2024).
 RELIABLE_K = 0.7
 
@@ -101,7 +101,7 @@ def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str
         losses = np.array([np.log(total), moment / total]) - origin
         evenness = np.nan_to_num(total**2 / squares * (weights @ weights))
     uneven = np.argsort(evenness)[: np.count_nonzero(evenness < SMOOTH_ESS_SHARE)]
-    smoothed = uneven[: max(1, HELD_CELLS // len(points))]
+    smoothed = uneven[: min(MOST_SMOOTHED, max(1, HELD_CELLS // len(points)))]
     shapes = np.zeros(0)
     if len(smoothed):
         held = np.vstack([rows.score(points[chunk])[:, smoothed] for chunk in chunks])

@@ -33,7 +33,10 @@ MOST_LEFT = 0.7
 # A regression needs this many draws for each coordinate.
 DRAWS_PER_COORDINATE = 4
 # E[v · ∇f] is taken on as many draws as keep draws x quantities x rows below this, within limits.
-SLOPE_CELLS, FEWEST_DRAWS, MOST_DRAWS = 20_000_000, 32, 1024
+SLOPE_CELLS, FEWEST_PAIRS, MOST_PAIRS = 20_000_000, 16, 512
+# Past this many draws x rows, a few draws are tried first: in blocks for the covariance's error,
+# and in pairs for E[v · ∇f].
+LARGE_CELLS, QUICK_DRAWS, QUICK_BLOCKS, QUICK_PAIRS = 20_000_000, 80, 8, 3
 # A difference along v, in posterior sds. Its relative error is of the same order.
 STEP = 1e-4
 
@@ -42,20 +45,59 @@ def row_derivatives(estimates: Estimates, rows: Perturbation) -> Derivatives:
     """Return the derivatives for each row's weight. Rows may bring their own `derivatives`."""
     if hasattr(rows, "derivatives"):
         return rows.derivatives(estimates)  # type: ignore[no-any-return]
+    sample, count = estimates.fit.sample, len(estimates.quantities)
+    fewest = DRAWS_PER_COORDINATE * sample.points.shape[1]
+    if estimates.fit.reasons or len(sample) < fewest:
+        return differentiate(estimates, rows)
+    few = max(fewest, QUICK_DRAWS)
+    if len(sample) * rows.count > LARGE_CELLS and count <= MAX_RESPONSES and 4 * few < len(sample):
+        # Many rows make a posterior so nearly normal that a few draws are usually enough.
+        thinned = _thinned(estimates, few)
+        found = _sharpened(
+            thinned, rows, by_covariance(thinned, rows), np.arange(count), QUICK_PAIRS
+        )
+        if not _is_noisy(found).any():
+            return found
     found = differentiate(estimates, rows)
-    noisy = np.linalg.norm(found.mcse, axis=1) > SHARP_ENOUGH * np.linalg.norm(found.mean, axis=1)
-    chosen = np.flatnonzero(noisy & ~by_linear_response(estimates))[:MAX_RESPONSES]
-    sample = estimates.fit.sample
-    few_draws = len(sample) < DRAWS_PER_COORDINATE * sample.points.shape[1]
-    if not len(chosen) or estimates.fit.reasons or few_draws:
+    chosen = np.flatnonzero(_is_noisy(found) & ~by_linear_response(estimates))[:MAX_RESPONSES]
+    if not len(chosen):
         return found
+    pairs = np.clip(SLOPE_CELLS // (2 * len(chosen) * rows.count), FEWEST_PAIRS, MOST_PAIRS)
+    return _sharpened(estimates, rows, found, chosen, int(pairs))
+
+
+def _is_noisy(found: Derivatives) -> Indices:
+    return np.linalg.norm(found.mcse, axis=1) > SHARP_ENOUGH * np.linalg.norm(found.mean, axis=1)
+
+
+def _pairs(sample: Sample, count: int) -> Indices:
+    """Return (count, 2) evenly spread draws. Neighbours may be antithetic, so they stay together."""
+    count = min(count, len(sample) // 2)
+    return 2 * (np.arange(count) * (len(sample) // 2) // count)[:, None] + np.arange(2)
+
+
+def _thinned(estimates: Estimates, draws: int) -> Estimates:
+    sample = estimates.fit.sample
+    kept = _pairs(sample, draws // 2).ravel()
+    blocks = np.arange(len(kept)) // 2 * QUICK_BLOCKS // (len(kept) // 2)
+    thinned = Sample(sample.points[kept], sample.weights[kept] / sample.weights[kept].sum(), blocks)
+    fit = replace(estimates.fit, sample=thinned)
+    return replace(estimates, fit=fit, values=estimates.values[kept])
+
+
+def _sharpened(
+    estimates: Estimates, rows: Perturbation, found: Derivatives, chosen: Indices, pairs: int
+) -> Derivatives:
+    """Improve the covariances `found`, in place, for those chosen quantities where that works."""
+    sample = estimates.fit.sample
+    chosen = chosen[estimates.sd[chosen] > 0]
     directions, left = _regress(estimates, chosen)
     useful = sample.sd(left) < MOST_LEFT * estimates.sd[chosen]
     chosen, directions, left = chosen[useful], directions[useful], left[:, useful]
     if not len(chosen):
         return found
+    mean, mcse = _slopes(sample, rows, directions, STEP / estimates.sd[chosen], pairs)
     rest = by_covariance(replace(estimates, values=left, sd=estimates.sd[chosen]), rows)
-    mean, mcse = _slopes(sample, rows, directions, STEP / estimates.sd[chosen])
     mean, mcse = mean + rest.mean, np.hypot(mcse, rest.mcse)
     # The identity fails where the density is cut off, which the plain covariance then shows.
     before = np.linalg.norm(found.mcse[chosen], axis=1)
@@ -84,17 +126,14 @@ def _regress(estimates: Estimates, chosen: Indices) -> tuple[Matrix, Matrix]:
 
 
 def _slopes(
-    sample: Sample, rows: Perturbation, directions: Matrix, steps: Vector
+    sample: Sample, rows: Perturbation, directions: Matrix, steps: Vector, count: int
 ) -> tuple[Matrix, Matrix]:
     """Return E[v · ∇f] and its error, each (Q, rows), by differences along each v."""
-    wanted = np.clip(SLOPE_CELLS // (len(directions) * rows.count), FEWEST_DRAWS, MOST_DRAWS)
-    # Neighbours may be antithetic, so draws are taken in pairs, and a pair is one observation.
-    count = min(int(wanted), len(sample)) // 2
-    pairs = 2 * (np.arange(count) * (len(sample) // 2) // count)[:, None] + [0, 1]
+    pairs = _pairs(sample, count)
     weights = sample.weights[pairs] / sample.weights[pairs].sum()
     mean, squares, cross = np.zeros((3, len(directions), rows.count))
     size = max(1, CHUNK_CELLS // (2 * rows.count))
-    for start in range(0, count, size):
+    for start in range(0, len(pairs), size):
         points = sample.points[pairs[start : start + size].ravel()]
         shares, base = weights[start : start + size], rows.score(points)
         for index, (direction, step) in enumerate(zip(directions, steps, strict=True)):
@@ -104,4 +143,4 @@ def _slopes(
             squares[index] += (terms**2).sum(axis=0)
             cross[index] += shares.sum(axis=1) @ terms
     variance = squares - 2 * mean * cross + mean**2 * (weights.sum(axis=1) ** 2).sum()
-    return mean, np.sqrt(variance.clip(min=0))
+    return mean, np.sqrt(variance.clip(min=0) * len(pairs) / (len(pairs) - 1))
