@@ -22,6 +22,9 @@ from standfast.inference.estimates import Estimates, check_level, estimate
 from standfast.model.quantities import select
 from standfast.report.saved import plain_data
 from standfast.robustness.findings import Findings
+from standfast.robustness.flip import flip_findings
+from standfast.robustness.power import power_findings
+from standfast.robustness.prior import prior_findings
 
 POOLED = ("tau", "spread", "new_site")
 # Two parameters make draws cheap, and the ends of an interval need many: this gives about 16,000.
@@ -114,16 +117,13 @@ def file_hash(path: Path | None) -> dict[str, str]:
 def _audit(
     estimates: Estimates, experiment: Experiment, threshold: float, rows: bool
 ) -> list[Findings]:
-    from standfast.robustness.power import power_findings
-    from standfast.robustness.prior import prior_findings
-
     fit = estimates.fit
     if not len(fit.sample):
         return []
     pooled, tau = (estimate(fit, of, estimates.level) for of in (POOLED, "tau"))
     persons = experiment.people and trials_model.persons(fit.model, experiment.people)
     with progress.step("Varying the priors"):
-        findings = [prior_findings(pooled), power_findings(pooled)]
+        findings = [prior_findings(pooled), power_findings(pooled), flip_findings(tau, threshold)]
     return [*findings, *who_matters(tau, experiment.arms, persons, threshold, rows)]
 
 

@@ -44,7 +44,7 @@ def plot_forest(result: Result, ax: Axes | None = None) -> Axes:
         ax.hlines(y, lower, upper, color=style["color"], linewidth=1.4 if named else 0.6)  # type: ignore[arg-type]
         ax.plot(centre, y, linestyle="", **style)  # type: ignore[arg-type]
 
-    own, pooled = ("effect", "effect_lower", "effect_upper"), ("median", "lower", "upper")
+    own, pooled = ("effect", "effect_lower", "effect_upper"), ("mean", "lower", "upper")
     hollow = {"color": GREY, "marker": "s", "markerfacecolor": "white"}
     draw(sites, own, place - 0.17, **hollow, markersize=size, label="before pooling")
     draw(

@@ -115,7 +115,7 @@ def plot_sensitivity(result: Result, left: Axes, right: Axes) -> None:
         ax.set_yticks(range(len(names)), names if ax is left else [""] * len(names))
         ax.tick_params(axis="y", length=0)
         ax.spines["left"].set_visible(False)
-    left.legend(loc="lower left")
+    left.figure.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 
 
 @themed()
@@ -173,11 +173,11 @@ def plot_conflict(result: Result, ax: Axes | None = None) -> Axes:
 
 @themed()
 def plot_timings(result: Result, ax: Axes | None = None) -> Axes:
-    """Draw each time on a log scale, ours in blue and the slides' in grey."""
+    """Draw each time on a log scale, by its source."""
     rows = result["timings"]
     ax = axes(ax, rows_height(len(rows)))
     seconds = [row["seconds"] for row in rows]
-    colours = [GREY if row["source"] == "slides" else BLUE for row in rows]
+    colours = [{"measured": BLUE, "projected": PALE, "slides": GREY}[row["source"]] for row in rows]
     bars = ax.barh([row["task"] for row in rows], seconds, height=0.6, color=colours, log=True)
     ax.bar_label(bars, [duration(value) for value in seconds], padding=4, fontsize=9)
     ax.set(xlim=(min(seconds) / 3, max(seconds) * 8), xlabel="seconds")

@@ -197,12 +197,13 @@ def _derivatives(result: Result) -> Table:
 
 
 def _step(rows: list[Any]) -> str:
-    last, checked = rows[-1], next(row for row in rows if row["nuts"] is not None)
+    valid = [row for row in rows if not row["refused"]]
+    last, checked = rows[-1], next((row for row in valid if row["nuts"] is not None), valid[-1])
+    nuts = "" if checked["nuts"] is None else f", and NUTS gives {fixed(checked['nuts'])}"
     refusal = f" The refit is refused: {last['refused']}" if last["refused"] else ""
     return (
         f"At lambda_12 = {last['value']:g}, linear response predicts E[tau] = "
         f"{fixed(last['predicted'])}, or {fixed(last['predicted'] / last['sd'])} of today's sd."
         f"{refusal} At {checked['value']:g} it predicts {fixed(checked['predicted'])}. There a VB "
-        f"refit gives {fixed(checked['refit'])} with sd {fixed(checked['refit_sd'])}, and NUTS "
-        f"gives {fixed(checked['nuts'])}."
+        f"refit gives {fixed(checked['refit'])} with sd {fixed(checked['refit_sd'])}{nuts}."
     )

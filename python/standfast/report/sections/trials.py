@@ -107,8 +107,12 @@ def _answers(result: Result) -> Iterator[Text]:
     )
 
 
+def _middle(row: Row) -> float:
+    return float(row["mean"] if exists(row["mean"]) else row["median"])
+
+
 def _centre(row: Row) -> str:
-    return measured(row["mean"] if exists(row["mean"]) else row["median"], spread(row))
+    return measured(_middle(row), spread(row))
 
 
 def _interval(row: Row) -> str:
@@ -160,9 +164,9 @@ def _bar(row: Row, left: float, right: float, threshold: float) -> str:
     """Return a site's interval as a line of text, on a scale that all sites share."""
     lower, centre, upper, zero = (
         round((FOREST_WIDTH - 1) * (value - left) / (right - left))
-        for value in (row["lower"], row["median"], row["upper"], threshold)
+        for value in (row["lower"], _middle(row), row["upper"], threshold)
     )
     marks = ["─" if lower <= i <= upper else "·" for i in range(FOREST_WIDTH)]
     marks[zero] = "┼" if lower <= zero <= upper else "│"
-    marks[centre] = "●"
+    marks[min(max(centre, lower), upper)] = "●"
     return "".join(marks)

@@ -139,7 +139,8 @@ def _speed(seconds: Mapping[str, float]) -> Claim:
     by_rows, by_summary = (seconds[name] / seconds["lrvb"] for name in ("nuts_rows", "nuts"))
     return _claim(
         f"LRVB is {claimed} times faster than MCMC",
-        f"{number(by_rows, 2)} times row by row (projected); {number(by_summary, 2)} on summaries",
+        f"{number(by_summary, 2)} times on summaries; row by row, {number(by_rows, 2)} or more",
         min(by_rows, by_summary) >= claimed,
-        "only row by row" if by_rows >= claimed else "does not hold",
+        # The projection leaves out the warm-up, so it can confirm the claim but not refute it.
+        "only row by row" if by_rows >= claimed else "not shown",
     )

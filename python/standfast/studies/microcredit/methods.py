@@ -27,11 +27,13 @@ from standfast.studies.microcredit.variational import Variational, fit_variation
 # The quantities whose derivatives the study compares.
 DIFFERENTIATED = ("mu", "tau")
 # The yardstick of the other methods: its own error in a mean is then about 0.01 sd.
-NUTS = {"iter_sampling": 4000, "metric": "dense_e"}
+NUTS = {"iter_sampling": 3000, "metric": "dense_e"}
+# CmdStan's default of 0.8 leaves a few divergences. The second is for a run that still has one.
+ACCEPTANCE_RATES = (0.95, 0.99)
 # CmdStan's defaults stop early, and give differences of the wrong sign. So ADVI takes a fixed
 # number of long steps. Its refits start from its answer, and double theirs until they settle.
 ADVI = {"eta": 2, "grad_samples": 10, "iter": 30_000, "eval_elbo": 30_000, "tol_rel_obj": 1e-300}
-REFIT_ITERATIONS = 4000
+REFITS = {"iter": 14_000, "draws": 1000}
 # A refit moves a hyperparameter by this share of its step.
 REFIT_STEP = 0.1
 
@@ -50,6 +52,15 @@ def run_cmdstan(
     if not len(found.sample):
         raise FitError(" ".join(found.reasons))
     return estimate(found)
+
+
+def run_nuts(model: Model, quantities: Quantities, seed: int) -> Estimates:
+    """Sample, with shorter steps if the first run is not trusted."""
+    for rate in ACCEPTANCE_RATES:
+        estimates = run_cmdstan(model, "nuts", quantities, seed, NUTS | {"adapt_delta": rate})
+        if not estimates.reasons:
+            break
+    return estimates
 
 
 def variational_parts(arms: Arms, nuts: Result) -> tuple[Variational, list[dict[str, Any]]]:
@@ -83,9 +94,11 @@ def variational_parts(arms: Arms, nuts: Result) -> tuple[Variational, list[dict[
 
 def advi_part(model: Model, quantities: Quantities, nuts: Result, seed: int) -> dict[str, Any]:
     """Return ADVI's record. Its derivatives are central differences of refits, and are timed."""
-    estimates = run_cmdstan(model, "advi", quantities, seed, ADVI)
+    # NUTS is the check here, in place of the importance check.
+    estimates = run_cmdstan(model, "advi", quantities, seed, ADVI | {"check": False})
+    estimates = replace(estimates, reasons=())
     started = time.perf_counter()
-    shorter = replace(estimates.fit, settings={**ADVI, "iter": REFIT_ITERATIONS})
+    shorter = replace(estimates.fit, settings=ADVI | REFITS)
     moved = estimate(shorter, DIFFERENTIATED)
     steps = {row["hyperparameter"]: REFIT_STEP * row["step"] for row in nuts["prior"]}
     found = {}

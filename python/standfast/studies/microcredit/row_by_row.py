@@ -9,8 +9,8 @@ from standfast.analyses.trials_arms import Arms, People
 from standfast.arrays import Matrix
 from standfast.model.model import Model
 
-# Enough gradients for a steady time, at a millisecond or two each.
-TIMED_GRADIENTS = 100
+# Enough gradients for a steady time, at about a millisecond each.
+TIMED_GRADIENTS = 300
 _BY_ARM = re.compile(r"  for \(i in 1 : N\) \{.*?\n  \}\n", re.DOTALL)
 _BY_ROW = """\
   y_mean ~ normal(to_vector(effects[:, 1])[site]
@@ -40,6 +40,6 @@ def row_model(model: Model, people: People) -> Model:
 def gradient_seconds(model: Model, points: Matrix) -> float:
     """Return the time that one gradient takes."""
     points = points[:TIMED_GRADIENTS]
-    started = time.process_time()
+    started = time.perf_counter()
     model.gradient(points)
-    return (time.process_time() - started) / len(points)
+    return (time.perf_counter() - started) / len(points)

@@ -36,7 +36,7 @@ def run_study(data: Path | None = None, rows: bool = False, seed: int = 1) -> di
     experiment = _read(data, rows)
     arms, model = experiment.arms, microcredit_model(experiment.arms)
     quantities = methods.study_quantities(model, arms.sites)
-    estimates = methods.run_cmdstan(model, "nuts", quantities, seed, methods.NUTS)
+    estimates = methods.run_nuts(model, quantities, seed)
     nuts = _nuts_part(estimates, experiment, rows)
     nuts["run"]["hashes"] |= file_hash(data)
     variational, parts = methods.variational_parts(arms, nuts)
@@ -44,8 +44,7 @@ def run_study(data: Path | None = None, rows: bool = False, seed: int = 1) -> di
 
     refits = predictions.refit_rows(arms, variational)
     for name, value in predictions.NUTS_STEPS.items():
-        moved = model.variant(data={name: value})
-        again = methods.run_cmdstan(moved, "nuts", quantities, seed, methods.NUTS)
+        again = methods.run_nuts(model.variant(data={name: value}), quantities, seed)
         for row in refits:
             if (row["hyperparameter"], row["value"]) == (name, value) and not again.reasons:
                 row["nuts"] = again.mean[quantities.labels.index(row["quantity"])]
@@ -116,8 +115,8 @@ def _timings(
     tasks = [
         ("lrvb", "VB, LRVB and all sensitivities", variational, "measured"),
         ("nuts", "2,500 NUTS draws, on summaries", timed.seconds, "measured"),
+        ("nuts_rows", "the same row by row (projected)", by_rows, "projected"),
         ("advi", "ADVI, with its refits", advi, "measured"),
-        ("nuts_rows", "2,500 NUTS draws, row by row", by_rows, "projected"),
         ("slides_lrvb", "the slides' VB and LRVB", claims.SLIDES_VB_SECONDS, "slides"),
         ("slides_nuts", "the slides' 2,500 draws", claims.SLIDES_MCMC_SECONDS, "slides"),
     ]
