@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from standfast.arrays import Array
-from standfast.errors import InputError
+from standfast.errors import InputError, UnsupportedProgram
 from standfast.model.arithmetic import evaluate
 from standfast.model.dataflow import trace
 from standfast.model.edits import apply, replace
@@ -35,7 +35,7 @@ def changed(model: Model, change: str) -> Model:
         if result.parameter_names != model.parameter_names:
             raise InputError("It changes the sizes of the parameters.")
         _check_valid(model, result)
-    except InputError as error:
+    except (InputError, UnsupportedProgram) as error:
         cause = str(error)
         if cause.startswith("expected"):
             cause = f"It is not Stan: {cause.rpartition(' on line')[0]}.\n{EXAMPLES}"
@@ -87,7 +87,7 @@ def _with_values(model: Model, parts: list[str]) -> Model:
         if hyper.element and hyper.label in data:
             tied = [key for key in hyper.direction if isinstance(key, Node)]
             edits += [replace(key, f"({float(data[hyper.label])!r})") for key in tied]
-    return model.variant(apply(model.code, edits), data)
+    return model.variant(apply(model.code, edits), data, engine=model.engine.name)
 
 
 def _shaped(name: str, value: Array, shape: tuple[int, ...]) -> Array:

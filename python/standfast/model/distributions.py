@@ -1,12 +1,13 @@
-"""What the arguments of Stan's distributions are called, and what kind of number each is.
+"""Densities in a program: what their arguments are called, and what kind of number each is.
 
 The names are those of the Stan Functions Reference.
 """
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from standfast.model.syntax import Program
+from standfast.model.syntax import Call, Node, Program, Tilde
 
 _DENSITY = re.compile(r"(\w+)_(lu?p[dm]f|lc?cdf)")
 
@@ -44,6 +45,22 @@ _SIGNATURES = {
     "wishart inv_wishart": "nu:shape Sigma:covariance",
     "wishart_cholesky inv_wishart_cholesky": "nu:shape L_S:cholesky",
 }
+# These have no mass below zero.
+POSITIVE = (
+    *("lognormal", "chi_square", "inv_chi_square", "scaled_inv_chi_square", "exponential"),
+    *("gamma", "inv_gamma", "weibull", "frechet", "rayleigh", "loglogistic"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """``outcome ~ distribution(arguments)`` or a call. `suffix` is ~, lpdf, lupmf, lccdf, ..."""
+
+    node: Tilde | Call
+    distribution: str
+    suffix: str
+    outcome: Node
+    arguments: tuple[Node, ...]
 
 
 class Argument(NamedTuple):
@@ -62,6 +79,14 @@ def split_density(function: str) -> tuple[str, str] | None:
     """Return ("normal", "lpdf") for normal_lpdf, and None for a function that is no density."""
     match = _DENSITY.fullmatch(function)
     return (match[1], match[2]) if match else None
+
+
+def density_of(node: Node) -> Density | None:
+    if isinstance(node, Tilde):
+        return Density(node, node.distribution, "~", node.outcome, node.arguments)
+    if isinstance(node, Call) and node.arguments and (parts := split_density(node.name)):
+        return Density(node, *parts, node.arguments[0], node.arguments[1:])
+    return None
 
 
 def signature(program: Program, distribution: str, count: int) -> tuple[Argument, ...]:

@@ -7,6 +7,7 @@ is that of the whole model block, less that of each other term.
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
+from standfast.model.calls import bindings
 from standfast.model.edits import Edit, append, apply, prepend
 from standfast.model.hyperparameters import Direction, numbered
 from standfast.model.syntax import Block, Increment, Node, Program, Tilde
@@ -39,7 +40,7 @@ def find_components(program: Program) -> tuple[list[Component], list[tuple[Node,
         others = dict.fromkeys(filter(None, slots.values()), -1.0)
         found.insert(bool(priors), Component("likelihood", {WHOLE: 1.0, **others}))
     reasons = dict.fromkeys(hidden, "it adds to the target outside the model block")
-    unknown = "it is not clear whether it is a prior, a Jacobian or part of the likelihood"
+    unknown = "it is not plainly a prior, nor plainly likelihood"
     reasons |= {term: unknown for term in terms if term.role == "unknown"}
     return found, [
         (term.node, f"Power-scaling leaves {_label(program, term)} alone: {reason}.")
@@ -100,7 +101,7 @@ def _measured(statement: Node, power: str, braces: bool) -> list[Edit]:
 
 def _scaled(program: Program, term: Term, power: str, inner: list[Edit]) -> list[Edit]:
     node = term.node
-    if isinstance(node, Tilde) and not node.truncation:
+    if isinstance(node, Tilde) and not node.truncation and not any(bindings(program, node)):
         outcome, *arguments = (
             apply(program.text, inner, n) for n in (node.outcome, *node.arguments)
         )

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from standfast.model.calls import bindings
 from standfast.model.dataflow import RESHAPING, Flow
-from standfast.model.distributions import signature
+from standfast.model.distributions import density_of, signature
 from standfast.model.syntax import (
     Call,
     Index,
+    Jump,
     Name,
     Node,
     Operation,
@@ -83,8 +85,11 @@ def standard_variable(
 
 
 def transforms(flow: Flow, z: str) -> Iterator[Transform]:
-    """Yield the assignments that shift and scale `z`. With a covariate it is a regression."""
-    for name, values in flow.values.items():
+    """Yield the assignments and arguments that shift and scale `z`, but not by a covariate."""
+    model = walk(flow.program.blocks.get("model"))
+    inline = [a for density in map(density_of, model) if density for a in density.arguments]
+    shifted = [argument for argument in inline if len(_flatten(argument, ("+",))) == 2]
+    for name, values in [*flow.values.items(), (z, shifted)]:
         for value in values:
             summands = _flatten(value, ("+",))
             for summand in summands:
@@ -107,10 +112,24 @@ def is_twin(flow: Flow, outcome: Node, distribution: str, arguments: tuple[Node,
             scales = [factor for factor in factors if bare(factor) != z]
             if len(scales) < len(factors) and any(_is_scale(flow, s, z) for s in scales):
                 return True
+            if _scales_inside(flow, node, z):
+                return True
     return not flow.parameters[z].type.is_scalar and any(
         t.scales and len(t.locations) == 1 and bare(t.locations[0]) in flow.parameters
         for t in transforms(flow, z)
     )
+
+
+def _scales_inside(flow: Flow, call: Node, z: str) -> bool:
+    """Whether a function of the user's is given z and a scale, and multiplies z, as brms's do."""
+    for function, actual in bindings(flow.program, call):
+        formal = {name for name, node in actual.items() if bare(node) == z}
+        if formal and not density_of(call) and any(_is_scale(flow, x, z) for x in actual.values()):
+            returned = [n.value for n in walk(function.body) if isinstance(n, Jump) and n.value]
+            products = [factors for factors in map(_factors, returned) if len(factors) > 1]
+            if any(bare(factor) in formal for factors in products for factor in factors):
+                return True
+    return False
 
 
 def _is_scale(flow: Flow, factor: Node, z: str) -> bool:

@@ -80,7 +80,7 @@ class _Parser(ExpressionParser):
 
     def statement(self) -> Node:
         start, word = self.peek().start, self.peek().text
-        if word == "{":
+        if word == "{" and not self._opens_array():
             return self._block()
         if self.accept(";"):
             return Block(start, self.end, ())
@@ -116,6 +116,17 @@ class _Parser(ExpressionParser):
             declarations = self._declarations()
             return Block(start, self.end, tuple(declarations))
         return self._simple_statement()
+
+    def _opens_array(self) -> bool:
+        """In ``{4, 2} ~ poisson(r);`` the braces close before any semicolon, and are not empty."""
+        depth, filled = 0, False
+        for ahead in range(len(self.tokens) - self.position):
+            text = self.peek(ahead).text
+            depth += (text == "{") - (text == "}")
+            if text == ";" or not depth:
+                return filled and not depth and self.peek(ahead + 1).text in ("~", "[")
+            filled |= text not in ("{", "}")
+        return False
 
     def _simple_statement(self) -> Node:
         left = self.expression()

@@ -6,13 +6,13 @@ from typing import Any
 from standfast.errors import InputError
 from standfast.model.arithmetic import evaluate
 from standfast.model.dataflow import Flow, trace
-from standfast.model.distributions import SIDES, signature
+from standfast.model.distributions import POSITIVE, SIDES, Density, density_of, signature
 from standfast.model.edits import Edit, append, apply, replace
 from standfast.model.noncentred import bare
 from standfast.model.parser import parse, parse_statement
 from standfast.model.sites import is_structural
 from standfast.model.syntax import Index, Node, Program, Range, Tilde, Type, names, unwrap, walk
-from standfast.model.terms import Density, Term, compact, density_of, find_terms, normalised
+from standfast.model.terms import Term, compact, find_terms, normalised
 from standfast.model.transport import is_scalar
 
 _BOUNDABLE = ("real", "vector", "row_vector", "matrix")
@@ -163,6 +163,10 @@ def _bounds(
             bounds[side] = f"({own.source(wanted[side])})"
         elif bound and (firm or not repeats):
             bounds[side] = program.source(bound)
+    lowest = evaluate(flow, declared.lower, data)
+    negative = "lower" not in bounds or (lowest is not None and (lowest < 0).all())
+    if new.distribution in POSITIVE and "lower" not in wanted and negative:
+        bounds = {"lower": "0", **{side: bounds[side] for side in bounds if side == "upper"}}
     if bounds != {s: program.source(b) for s in SIDES if (b := getattr(declared, s))}:
         yield from _redeclare(flow, declared, name, bounds)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from standfast.arrays import Matrix
 from standfast.errors import StandfastError
+from standfast.model.calls import pass_vector
 from standfast.model.edits import Edit, append, apply, replace
 from standfast.model.exponents import FIXED, WHOLE, exponent_edits
 from standfast.model.hyperparameters import Direction, Element
@@ -57,7 +58,8 @@ class Slots:
 
     def literal_edits(self, program: Program) -> list[Edit]:
         literals = [key for key in self.positions if isinstance(key, Node)]
-        return [replace(node, f"({program.source(node)} + {self(node)})") for node in literals]
+        edits = [replace(node, f"({program.source(node)} + {self(node)})") for node in literals]
+        return edits + pass_vector(program, SLOTS, set(literals))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +99,10 @@ class Movable:
                 values[key.index] += distance * rate
             else:
                 rest[key] = rate
-        if not rest:
-            return self.model.variant(data=data)
-        return self._copy.variant(data={**data, SLOTS: distance * self._slots.matrix([rest])[0]})
+        if rest:
+            data[SLOTS] = distance * self._slots.matrix([rest])[0]
+        base = self._copy if rest else self.model
+        return base.variant(data=data, engine=base.engine.name)
 
 
 def load(model: Model, code: str, data: dict[str, Any]) -> Model:

@@ -10,8 +10,9 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from standfast.model.arithmetic import constant, is_integer
+from standfast.model.calls import inner_densities
 from standfast.model.dataflow import RESHAPING, Flow, operands
-from standfast.model.distributions import SIDES, signature
+from standfast.model.distributions import SIDES, Density, signature
 from standfast.model.noncentred import bare, standard_variable, transforms
 from standfast.model.syntax import (
     Assignment,
@@ -25,10 +26,11 @@ from standfast.model.syntax import (
     unwrap,
     walk,
 )
-from standfast.model.terms import Density, Term, compact, find_terms, normalised
+from standfast.model.terms import Term, compact, find_terms, inner_role, normalised
 
 MATRICES = ("covariance", "precision", "cholesky")
 SPREADS = ("scale", *MATRICES)
+_WITH_PRIORS = ("prior", "layer", "unknown")
 _COPYING = {*RESHAPING, "transpose", "append_row", "append_col", "fmin", "fmax"}
 _SMOOTH = {
     *("sqrt", "square", "inv", "inv_sqrt", "inv_square", "exp", "log", "log10", "logit", "abs"),
@@ -102,6 +104,11 @@ def _roots(flow: Flow) -> Iterator[Site]:
     for term in priors:
         for density in term.densities:
             yield from _arguments(flow, term, density)
+    for term in find_terms(flow.program):
+        inside = inner_densities(flow, term.node) if term.role in _WITH_PRIORS else []
+        for inner in inside:
+            if inner_role(flow, inner) != "likelihood":
+                yield from _arguments(flow, term, inner.density)
     for name, declaration in flow.parameters.items():
         yield from _declared(flow, name, declaration.type)
     for term in priors:
@@ -115,6 +122,13 @@ def _roots(flow: Flow) -> Iterator[Site]:
             for node in scales:
                 use = Use(f"{name}: scale", node, "scale", "scale", containers=False)
                 yield node, use.scalars_only if flow.varies(node) else use
+        if z and term.role == "layer":
+            # The scalars that go into a function with z, as into brms's horseshoe.
+            for name, values in flow.values.items():
+                for call in (
+                    v for v in values if isinstance(v, Call) and z in map(bare, v.arguments)
+                ):
+                    yield call, Use(f"{name}: scale", call, "unknown", "unknown").scalars_only
     for term in priors:
         whole = Use(compact(flow.program, term.node), term.node, "unknown", "unknown", wall=True)
         if isinstance(term.node, Call) and term.node.name == "log_mix":

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from standfast.model.calls import Inner, inner_densities
 from standfast.model.dataflow import Flow, conditions, trace
-from standfast.model.distributions import split_density
+from standfast.model.distributions import Density, density_of
 from standfast.model.noncentred import is_twin
 from standfast.model.syntax import (
     Assignment,
@@ -30,17 +31,6 @@ from standfast.model.syntax import (
     walk,
 )
 from standfast.model.tokens import scan
-
-
-@dataclass(frozen=True, eq=False)
-class Density:
-    """``outcome ~ distribution(arguments)`` or a call. `suffix` is ~, lpdf, lupmf, lccdf, ..."""
-
-    node: Tilde | Call
-    distribution: str
-    suffix: str
-    outcome: Node
-    arguments: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +59,6 @@ class Term:
     def is_call(self) -> bool:
         """Whether it adds to the target from inside an ``_lp`` function."""
         return isinstance(self.node, Call) and self.node.name.endswith("_lp")
-
-
-def density_of(node: Node) -> Density | None:
-    if isinstance(node, Tilde):
-        return Density(node, node.distribution, "~", node.outcome, node.arguments)
-    if isinstance(node, Call) and node.arguments and (parts := split_density(node.name)):
-        return Density(node, *parts, node.arguments[0], node.arguments[1:])
-    return None
 
 
 def compact(program: Program, node: Node) -> str:
@@ -207,6 +189,11 @@ def _role(flow: Flow, term: Term) -> str:
     if not flow.varies(term.node, *ends):
         return "constant"
     if not term.densities:
+        roles = {inner_role(flow, inner) for inner in inner_densities(flow, term.node)}
+        if roles and roles <= {"prior", "layer"} and not _has_rows(flow, term):
+            return "prior" if roles == {"prior"} else "layer"
+        if term.is_call and len(roles) > 1:
+            return "unknown"
         read = flow.sources(term.node, *conditions(term.around))
         return "likelihood" if _containers(flow, read) else "open"
     fixed = [d for d in term.densities if not flow.varies(d.outcome)]
@@ -217,6 +204,19 @@ def _role(flow: Flow, term: Term) -> str:
     if flow.data_in(*(d.outcome for d in term.densities)):
         return "open"
     return _prior_or_layer(flow, term)
+
+
+def inner_role(flow: Flow, inner: Inner) -> str:
+    """Return the role of a density inside one of the user's functions."""
+    if not flow.varies(*inner.outcome) or _containers(flow, flow.sources(*inner.outcome)):
+        return "likelihood"
+    return "layer" if flow.varies(*inner.given) else "prior"
+
+
+def _has_rows(flow: Flow, term: Term) -> bool:
+    """Whether a function is also given data that none of its densities takes as an argument."""
+    given = [node for inner in inner_densities(flow, term.node) for node in inner.given]
+    return bool(_containers(flow, flow.sources(term.node) - flow.sources(*given)))
 
 
 def _prior_or_layer(flow: Flow, term: Term) -> str:

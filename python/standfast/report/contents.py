@@ -27,6 +27,8 @@ class Contents:
 FINDINGS = (
     "posterior",
     "prior",
+    "power",
+    "what_if",
 )
 EVIDENCE = ("skipped", "program", "diagnostics", "repeat")
 

@@ -33,7 +33,9 @@ REACH = 3.0
 GREATEST_GAIN = 32.0
 # The search stops this many sds from the threshold, which is about the error of a quantile.
 CLOSE = 0.05
-MAX_TRIALS, MAX_CONFIRMATIONS = 5, 2
+# A slope is taken from two positions only if their gaps differ by more than noise could make them.
+CLEAR_RISE = 0.3
+MAX_TRIALS, MAX_CONFIRMATIONS = 5, 3
 # The confirming refit has more draws, and must land within this many standard errors, plus CLOSE.
 EFFORT, STANDARD_ERRORS = 4, 3.0
 # With more quantities asked for, only the first few are searched.
@@ -166,27 +168,28 @@ class _Search:
         return near, None
 
     def _close_in(self, goal: str, near: "_Point", far: "_Point") -> dict[str, Any]:
-        def narrowed(position: float, here: float) -> tuple[_Point, _Point]:
-            return ((position, here), far) if here * near[1] > 0 else (near, (position, here))
-
+        slope = (far[1] - near[1]) / (far[0] - near[0])
         for trial in range(MAX_TRIALS):
             # False position stalls on a curve, so every other trial is nearer the middle.
             position = _root(near, far)
             position = (2 * position + near[0] + far[0]) / 4 if trial % 2 else position
             if np.isnan(here := self._at(goal, position)):
                 break
-            near, far = narrowed(position, here)
+            near, far = ((position, here), far) if here * near[1] > 0 else (near, (position, here))
+            if abs(far[1] - near[1]) > CLEAR_RISE:
+                slope = (far[1] - near[1]) / (far[0] - near[0])
             if abs(here) <= CLOSE:
                 break
+        following = _root(near, far)
         for _ in range(MAX_CONFIRMATIONS):
-            position = _root(near, far)
+            position = following
             again = self._fit(position, lambda e, model: refitted(e, model, EFFORT))
             if again is None or np.isnan(here := self._gap(goal, again)):
                 return {"value": self.value(position)}
             error = again.mcse[self.q] / again.sd[self.q] * self._error_ratio(goal)
             if confirmed := bool(abs(here) <= CLOSE + STANDARD_ERRORS * error):
                 break
-            near, far = narrowed(position, here)
+            following = position - here / slope
         reached = float(getattr(again, self._statistic(goal))[self.q])
         return {"value": self.value(position), "refit": reached, "confirmed": confirmed}
 
