@@ -77,8 +77,7 @@ def test_settings_reach_cmdstan_even_as_text(general):
 
 @pytest.mark.parametrize("settings", [{"chains": 1}, {"metric": "unit_e", "thin": 2}, {}])
 def test_chains_that_are_too_short_are_continued(general, settings):
-    slow = general.variant(data={"Sigma": [[1, 0.995], [0.995, 1]]})
-    fit = sf.fit(slow, "nuts", **settings)
+    fit = sf.fit(general, "nuts", max_treedepth=2, **settings)
     assert fit.sampler_stats["lp"].shape[1] > 1000 / settings.get("thin", 1)
     assert fit.summary()["sd"].to_numpy() == pytest.approx([1, 1], abs=0.15)
 

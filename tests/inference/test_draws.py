@@ -81,9 +81,10 @@ def test_a_fit_that_outlived_its_files_gives_the_same_draws(model, run):
         lambda text: uncommented(text).replace(",", "\t"),
         lambda text: re.sub(r"(?<=[ ;\n-])(\d+)\.", r"\1,", uncommented(text).replace(",", ";")),
         lambda text: "My draws,,\n\n" + uncommented(text).replace("\n", "\n,,\n"),
+        lambda text: uncommented(text).upper(),
         lambda text: re.sub(r"p\.1\.(\d)", r'"p[1,\1]"', text),
     ],
-    ids=["windows", "tabs", "decimal commas", "title and empty rows", "brackets"],
+    ids=["windows", "tabs", "decimal commas", "title and empty rows", "capitals", "brackets"],
 )
 def test_a_file_that_was_saved_again_gives_the_same_draws(model, theirs, tmp_path, edit):
     found = sf.from_draws(model, edited(theirs, tmp_path, edit))
@@ -132,10 +133,12 @@ def test_bad_files_are_refused_with_their_cause(model, theirs, run, tmp_path):
     cut.write_text(text[:-40])
     short.write_text("".join(text.splitlines(keepends=True)[:501]))
     empty.touch()
+    (dirty := tmp_path / "dirty.csv").write_text(re.sub(r"\n[^,]*", "\nn/a", text, count=1))
     for draws, words in [
         ([first, first], "same draws"),
         ([first, short], "1000, 500"),
         (cut, "Line 1001 .* stopped early"),
+        (dirty, "Line 2 .* 'n/a' under lp__"),
         (empty, "no row of column names"),
         (tmp_path / "absent.csv", "Cannot read"),
         (run("optimize").csv_file, "optimiser"),

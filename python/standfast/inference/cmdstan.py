@@ -169,9 +169,11 @@ def _outputs(folder: Path) -> list[str]:
 def _read(model: Model, folder: Path) -> tuple[Array, dict[str, Matrix]]:
     wanted = set(model.parameter_names)
 
-    def rename(column: str) -> str | None:
-        name = stan_name(column)
-        return name if name in wanted or name.endswith("__") else None
+    def rename(columns: list[str]) -> list[str | None]:
+        return [
+            name if name in wanted or name.endswith("__") else None
+            for name in map(stan_name, columns)
+        ]
 
     try:
         tables = [read_stan_csv(file, rename) for file in _in_order(folder.glob("*.csv"))]

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,17 +79,9 @@ def from_draws(model: Model, draws: Any, seed: int = 1) -> Fit:
 
 
 def _load(model: Model, draws: Any) -> list[StanCsv]:
-    wanted = {*model.parameter_names, *_CHAIN_COLUMNS}
-    seen: list[str] = []
-
-    def rename(column: str) -> str | None:
-        name = column if column in wanted else stan_name(column.replace(" ", ""))
-        seen.append(name)
-        return name if name in wanted or name.endswith("__") else None
-
     if hasattr(draws, "column_names"):
-        tables = _from_cmdstanpy(draws, [rename(column) for column in draws.column_names])
-        _check_columns(model, tables[0], seen, "The fit")
+        tables = _from_cmdstanpy(draws, _rename(model, list(draws.column_names)))
+        _check_columns(model, tables[0], "The fit")
         return tables
     paths = [draws] if isinstance(draws, str | os.PathLike) else draws
     if not (isinstance(paths, Sequence) and paths and isinstance(paths[0], str | os.PathLike)):
@@ -99,10 +92,29 @@ def _load(model: Model, draws: Any) -> list[StanCsv]:
             raise InputError(
                 f"{path} has {size / 1e9:.0f} GB. The limit is {MAX_FILE_BYTES / 1e9:.0f} GB."
             )
-        seen.clear()
-        tables.append(read_stan_csv(path, rename))
-        _check_columns(model, tables[-1], seen, str(path))
+        tables.append(read_stan_csv(path, partial(_rename, model)))
+        _check_columns(model, tables[-1], str(path))
     return tables
+
+
+def _rename(model: Model, columns: list[str]) -> list[str | None]:
+    """Keep the sampler's columns, and every element of a parameter, in Stan's spelling.
+
+    Letter case is ignored only for a parameter that has no column as it is spelled.
+    """
+    exact = {*model.parameter_names, *_CHAIN_COLUMNS}
+    names = [name if name in exact else stan_name(name.replace(" ", "")) for name in columns]
+    absent = {name.lower(): name for name in exact.difference(names)}
+    names = [name if name in exact else absent.get(name.lower(), name) for name in names]
+    variables = {name.partition("[")[0] for name in exact}
+    return [
+        name.lower()
+        if name.endswith("__")
+        else name
+        if name.partition("[")[0] in variables
+        else None
+        for name in names
+    ]
 
 
 def _from_cmdstanpy(fit: Any, names: list[str | None]) -> list[StanCsv]:
@@ -118,27 +130,24 @@ def _from_cmdstanpy(fit: Any, names: list[str | None]) -> list[StanCsv]:
     return [StanCsv(tuple(filter(None, names)), chain[:, kept], {}) for chain in chains]
 
 
-def _check_columns(model: Model, table: StanCsv, seen: list[str], origin: str) -> None:
+def _check_columns(model: Model, table: StanCsv, origin: str) -> None:
     if table.settings.get("method") == "optimize":
         raise InputError(f"{origin} holds an optimiser's path, not draws from the posterior.")
     present, program = set(table.names), model.source.name
     if len(present) < len(table.names):
         twice = next(name for name in table.names if table.names.count(name) > 1)
         raise InputError(f"{origin} has two columns for {twice}. Keep one.")
-    if missing := next((name for name in model.parameter_names if name not in present), None):
-        alike = [name for name in seen if name.lower() == missing.lower()]
-        hint = f'It has "{alike[0]}". Stan names are case-sensitive.' if alike else ""
+    advice = "Give the program and the data that these draws came from."
+    if missing := [name for name in model.parameter_names if name not in present]:
         raise InputError(
-            f"{origin} has no column for {missing}, a parameter of {program} with this data.\n"
-            + (hint or "Give the program and the data that these draws came from.")
+            f"{origin} has no column for {missing[0]}, a parameter of {program} with this data.\n"
+            + advice
         )
-    variables = {name.partition("[")[0] for name in model.parameter_names}
-    for name in seen:
-        if name not in present and name.partition("[")[0] in variables:
-            raise InputError(
-                f"{origin} has {name}, which {program} does not have with this data.\n"
-                "Give the program and the data that these draws came from."
-            )
+    known = {*model.parameter_names, *_CHAIN_COLUMNS}
+    if extra := [name for name in table.names if name not in known and not name.endswith("__")]:
+        raise InputError(
+            f"{origin} has {extra[0]}, which {program} does not have with this data.\n{advice}"
+        )
 
 
 def _chains(table: StanCsv) -> list[StanCsv]:
@@ -146,6 +155,8 @@ def _chains(table: StanCsv) -> list[StanCsv]:
     if column is None or not len(table.values):
         return [table]
     labels = table.columns([column])[:, 0]
+    if not np.isfinite(labels).all():
+        raise InputError(f"The column {column} must hold the number of each draw's chain.")
     return [
         StanCsv(table.names, table.values[labels == k], table.settings) for k in np.unique(labels)
     ]

@@ -169,7 +169,7 @@ class CmdStanEngine:
             failure = stans_words(finished.output, self._source) if finished.status else ""
             check_room(folder)
             try:
-                table = read_stan_csv(output, rename=str)
+                table = read_stan_csv(output)
             except InputError as error:
                 return (), np.empty((0, 0)), failure or str(error)
         return table.names, table.values, failure

@@ -7,7 +7,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +18,19 @@ from standfast.errors import InputError
 SEPARATORS = ",;\t"
 # Lines are converted in blocks of this many, so that the text of a file is never held whole.
 BLOCK_LINES = 256
+# A file with no names in this many lines, comments apart, has none.
+MAX_TITLE_LINES = 20
 
 _SETTING = re.compile(r'"?#\s*(\w+)\s*=\s*([^\s,;"]+)')
-_NAME = re.compile(r"[A-Za-z.][\w.:,\[\] ]*")
 
 Line = tuple[int, str]
+Rename = Callable[[list[str]], Sequence[str | None]]
+"""Gives each column of a header its name, or None if it is not wanted."""
 
 
 @dataclass(frozen=True)
 class StanCsv:
-    """The columns that were asked for, by Stan's names, and the settings of the run."""
+    """The columns that were asked for, and the settings of the run."""
 
     names: tuple[str, ...]
     values: Matrix
@@ -49,16 +52,15 @@ def column_name(name: str) -> str:
     return re.sub(r"[\[,]", ".", re.sub(r"\.(?=\d)", ":", name)).replace("]", "")
 
 
-def read_stan_csv(path: Path, rename: Callable[[str], str | None] = stan_name) -> StanCsv:
+def read_stan_csv(path: Path, rename: Rename = list) -> StanCsv:
     """Read the columns to which `rename` gives a name. InputError names any line at fault."""
     settings: dict[str, str] = {}
     try:
         with path.open(encoding="utf-8-sig") as file:
             lines = _content(enumerate(file, 1), settings)
-            header, separator, lines = _header(lines, path)
-            kept = {i: name for i, column in enumerate(header) if (name := rename(column))}
+            header, separator, kept = _header(lines, rename, path)
             blocks = [np.empty((0, len(kept)))]
-            while kept and (block := list(islice(lines, BLOCK_LINES))):
+            while block := list(islice(lines, BLOCK_LINES)):
                 blocks.append(_numbers(block, separator, header, list(kept), path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
@@ -78,23 +80,20 @@ def _content(lines: Iterator[Line], settings: dict[str, str]) -> Iterator[Line]:
             yield number, line.rstrip("\n")
 
 
-def _header(lines: Iterator[Line], path: Path) -> tuple[list[str], str, Iterator[Line]]:
-    """Return the names, their separator and the rows. A title may stand above the names."""
-    found: tuple[list[str], str] | None = None
-    for number, line in lines:
-        if found and re.match(
-            r'[\s,;"]*([-+]?[\d.,]+(e[-+]?\d+)?|nan|-?inf)"?\s*([,;\t]|$)', line, re.I
-        ):
-            return *found, chain([(number, line)], lines)
+def _header(
+    lines: Iterator[Line], rename: Rename, path: Path
+) -> tuple[list[str], str, dict[int, str]]:
+    """Return the names, their separator, and the columns to keep. A title may stand above them."""
+    for _, line in islice(lines, MAX_TITLE_LINES):
         # A name such as a[1,2] holds a comma that separates nothing.
-        bare = re.sub(r"\[[^\]]*\]", "", line)
-        separator = max(SEPARATORS, key=bare.count)
-        cells = [cell.strip(' "') for cell in re.split(rf"{separator}(?![^\[]{{0,40}}\])", line)]
-        if any(cells) and all(_NAME.fullmatch(cell) for cell in cells if cell):
-            found = cells, separator
-    if found is None:
-        raise InputError(f"{path} has no row of column names. Give the CSV that CmdStan wrote.")
-    return *found, iter(())
+        separator = max(SEPARATORS, key=re.sub(r"\[[\d, ]*\]", "", line).count)
+        cells = [cell.strip(' "') for cell in re.split(rf"{separator}(?![\d, ]{{0,40}}\])", line)]
+        if kept := {index: name for index, name in enumerate(rename(cells)) if name}:
+            return cells, separator, kept
+    raise InputError(
+        f"{path} has no row of column names with any of the program's parameters. "
+        "Give the CSV that CmdStan wrote for this program."
+    )
 
 
 def _numbers(
