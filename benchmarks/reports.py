@@ -1,6 +1,6 @@
 """The time and size of a report, beside ArviZ plots rendered by Quarto as it comes.
 
-    python benchmarks/reports.py [--repeats 2]
+    python benchmarks/reports.py [--repeats N]
 
 Each side is a whole process that starts from a saved NUTS fit. The peer is a script, which
 spares it the Jupyter kernel that a notebook would start. The demo's row includes its fit.
@@ -72,7 +72,7 @@ def timed(command: list, output: Path, repeats: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     repeats = parser.parse_args().repeats
     standfast, quarto = [sys.executable, "-m", "standfast"], find_quarto().executable
     print("| report | standfast | size | ArviZ and Quarto | size | ratio |")

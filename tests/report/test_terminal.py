@@ -137,6 +137,14 @@ def test_a_named_hyperparameter_in_an_included_file_is_quoted_and_marked(made):
     assert lines[-1] == (3, "}")
 
 
+def test_refits_and_noisy_shifts_are_shown(made):
+    result = made.audit()
+    result["prior"][0]["reliable"] = False
+    result["diagnostics"]["check"] = [{"confirmed": True}, {"confirmed": False}]
+    assert "+0.20? sd" in words(result)
+    assert "Refits confirm 1 of the 2 largest derivatives." in words(result)
+
+
 def test_no_hyperparameters(made):
     assert "No hyperparameter was found" in words(made.audit(prior=[]))
 

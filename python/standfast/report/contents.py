@@ -27,6 +27,7 @@ class Contents:
 FINDINGS = (
     "posterior",
     "prior",
+    "refits",
     "power",
     "what_if",
 )

@@ -76,6 +76,12 @@ def has_numbers(result: Result) -> bool:
     return any(exists(row["median"]) or exists(row["mean"]) for row in result.get("posterior", ()))
 
 
+def is_event(row: Row) -> bool:
+    """An event is a comparison whose draws are all 0 or 1."""
+    compares = re.search(r"[<>!]|==", row["quantity"]) and "?" not in row["quantity"]
+    return bool(compares) and {row["lower"], row["upper"]} <= {0, 1} and exists(row["mean"])
+
+
 def spread(row: Row) -> float | None:
     """Return a quantity's sd or, where it has none, a quarter of its interval."""
     if exists(row.get("sd")):

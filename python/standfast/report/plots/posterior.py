@@ -13,6 +13,7 @@ from standfast.report.facts import (
     Analysis,
     chosen,
     in_reading_order,
+    is_event,
     option,
     result_of,
     variable_of,
@@ -50,7 +51,9 @@ def drawable(rows: Sequence[Row]) -> list[Row]:
 def panels(result: Result) -> list[list[Row]]:
     """Split the quantities into runs that one axis can show, as many as fill a page."""
     found: list[list[Row]] = []
-    for _, group in groupby(drawable(in_reading_order(result)), variable_of):
+    # The interval of an event, 0 to 1, says nothing.
+    wanted = [row for row in drawable(in_reading_order(result)) if not is_event(row)]
+    for _, group in groupby(wanted, variable_of):
         rows = list(group)
         if found and _share_an_axis(found[-1] + rows):
             found[-1] += rows

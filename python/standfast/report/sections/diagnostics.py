@@ -5,7 +5,7 @@ from functools import partial
 
 from standfast.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Result, Table
 from standfast.report.facts import method_name
-from standfast.report.words import duration, exists, fixed, number
+from standfast.report.words import duration, exists, fixed, number, percent
 
 _whole = partial(fixed, decimals=0)
 # Each measure's name, its format, and how to read it.
@@ -17,6 +17,10 @@ MEASURES: dict[str, tuple[str, Callable[[float], str], str]] = {
         "The tail of the weights: good below 0.5, and moot if no weight is large.",
     ),
     "ess": ("effective draws", _whole, "What the weighted draws are worth; below 400 fails."),
+    "lrvb_mean_error": ("LRVB's worst mean", fixed, "How far the weighted draws move it, in sds."),
+    "lrvb_sd_error": ("LRVB's worst sd", partial(percent, digits=2), "How much they change it."),
+    "mean_error": ("worst mean", fixed, "How far an independent check puts it, in sds."),
+    "sd_error": ("worst sd", partial(percent, digits=2), "How far off that check finds it."),
     "r_hat": ("R-hat", partial(fixed, decimals=3), "1 when the chains agree; above 1.01 fails."),
     "ess_bulk": ("bulk ESS", _whole, "What the chains are worth for a mean; below 400 fails."),
     "ess_tail": ("tail ESS", _whole, "The same for the ends of an interval."),

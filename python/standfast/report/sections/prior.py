@@ -29,7 +29,7 @@ from standfast.report.facts import (
     shift_error,
     strongest,
 )
-from standfast.report.words import MOST_DIGITS, count, fixed, number
+from standfast.report.words import MOST_DIGITS, fixed, number
 
 # The terminal's screen also holds the posterior and the other findings.
 BRIEF_ROWS, FULL_ROWS = 3, 20
@@ -80,12 +80,11 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
     notable = sum(abs(row["shift"]) >= SMALL_SHIFT for row in rows)
     yield Paragraph(
         sentence(
-            "Of {}, {} a mean by {} sd or more. Each hyperparameter {} is given a step that a "
+            "{} a mean by {} sd or more. Each hyperparameter {} is given a step that a "
             "colleague might propose, such as one prior scale for a location, or a doubling for a "
             "scale. The shift of a quantity {} is how far that step moves its mean, in posterior "
             "sds:",
-            count(len(rows), "hyperparameter"),
-            {0: "none moves", 1: "one moves"}.get(notable, f"{notable:,} move"),
+            _how_many(notable, len(rows)),
             number(SMALL_SHIFT),
             Math(r"\alpha", "alpha"),
             Math("g", "g"),
@@ -125,11 +124,20 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
         )
 
 
+def _how_many(notable: int, every: int) -> str:
+    if every == 1:
+        return f"The one hyperparameter {'moves' if notable else 'does not move'}"
+    share = {0: "None", 1: "One", every: "Each"}.get(notable)
+    among = f"of the {every:,} hyperparameters"
+    return f"{share} {among} moves" if share else f"{notable:,} {among} move"
+
+
 def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
     several = len(result["posterior"]) > 1
+    doubtful = not all(row.get("reliable", True) for row in rows)
 
     def cells(row: Row) -> list[Text]:
-        shift = fixed(row["shift"], signed=True)
+        shift = fixed(row["shift"], signed=True) + ("" if row.get("reliable", True) else "?")
         return [
             Code(row["hyperparameter"]),
             place_of(row).removeprefix("line "),
@@ -143,7 +151,8 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
         [cells(row) for row in rows],
         "The hyperparameters that matter most"
         + ", each with the quantity that it moves furthest" * several
-        + ". Shifts are in posterior sds, with their Monte Carlo errors.",
+        + ". Shifts are in posterior sds, with their Monte Carlo errors."
+        + " A question mark is a shift that the draws do not pin down." * doubtful,
         align="lrrlr" if several else "lrrr",
         whole=True,
     )

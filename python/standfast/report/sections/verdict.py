@@ -1,6 +1,5 @@
 """The opening: what the result is, whether to trust it, and which prior moves it most."""
 
-import re
 from collections.abc import Iterator
 
 from standfast.report.blocks import (
@@ -20,6 +19,7 @@ from standfast.report.facts import (
     SMALL_SHIFT,
     focus,
     has_numbers,
+    is_event,
     method_name,
     most_sensitive,
     option,
@@ -63,7 +63,7 @@ def result_sentence(result: Result) -> Text:
     subject: Text = Code(name)
     if others > 1 and most_sensitive(result):
         subject = sentence("{}, the most sensitive of {} quantities,", subject, f"{others:,}")
-    if _is_event(row):
+    if is_event(row):
         error = f" (Monte Carlo error {number(row['mcse'], 1)})" if row["mcse"] else ""
         return sentence("{} has probability {}{}.", subject, fixed(row["mean"], 3), error)
     if row["sd"] == 0:
@@ -129,7 +129,7 @@ def _little_sentence(result: Result, name: str) -> Text:
 def _width_sentence(result: Result, shifts: list[Row], posterior: Row) -> Text:
     """A prior can set the width of a posterior and leave its mean alone."""
     rows = [row for row in shifts if exists(row.get("sd_derivative"))]
-    if not rows or not posterior["sd"] or _is_event(posterior):
+    if not rows or not posterior["sd"] or is_event(posterior):
         return ""
     row = max(rows, key=lambda row: abs(row["sd_derivative"] * row["step"]))
     change = row["sd_derivative"] * row["step"] / posterior["sd"]
@@ -154,9 +154,3 @@ def _interval(result: Result, row: Row) -> str:
     lower, upper = (measured(row[key], spread(row)) for key in ("lower", "upper"))
     level = percent(option(result, "level"), 4)
     return f". Its {level} interval, {lower} to {upper}, {side} {number(threshold, 6)}"
-
-
-def _is_event(row: Row) -> bool:
-    """An event is a comparison whose draws are all 0 or 1."""
-    compares = re.search(r"[<>!]|==", row["quantity"]) and "?" not in row["quantity"]
-    return bool(compares) and {row["lower"], row["upper"]} <= {0, 1} and exists(row["mean"])
