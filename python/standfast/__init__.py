@@ -27,7 +27,7 @@ _HOMES = {
     "FitError": "errors",
     "ToolchainError": "errors",
 }
-_MODULES = {"plots": "report.plots", "risk": "robustness.risk"}
+_MODULES = {"plots": "report.plots.public", "risk": "robustness.risk"}
 
 __all__ = [*_HOMES, *_MODULES]
 

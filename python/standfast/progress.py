@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
+def is_shown() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 @contextmanager
 def step(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Show `label` while the block runs. The yielded function adds work done, out of `total`."""
-    if not sys.stderr.isatty():
+    if not is_shown():
         yield lambda amount: None
         return
     display = _display()
@@ -27,7 +31,7 @@ def step(label: str, total: float | None = None) -> Iterator[Callable[[float], N
 
 def say(text: str) -> None:
     """Print a remark that stays on the screen."""
-    if sys.stderr.isatty():
+    if is_shown():
         _display().console.print(text, markup=False, highlight=False, emoji=False, style="dim")
 
 

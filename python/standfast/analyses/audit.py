@@ -15,6 +15,8 @@ from standfast.inference.result import Fit
 from standfast.model.model import Model
 from standfast.model.quantities import Of, Quantities, select
 from standfast.robustness.findings import Findings
+from standfast.robustness.power import power_findings
+from standfast.robustness.prior import check_hyper, prior_findings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -104,11 +106,22 @@ def audit(
         if noisy and fit.method in CHEAP_RUNGS and (fit := fitted(more)).trusted:
             estimates, findings = _priors(fit, quantities, level, hyper, check)
     if len(estimates.fit.sample):
-        findings += _further(estimates, findings[0], hyper, threshold, rows, by, changes)
+        # The search for a flip takes refits, so it runs unasked only where those are quick.
+        if changes or check or (of and estimates.fit.method in ("lrvb", "importance")):
+            from standfast.robustness.flip import flip_findings
+
+            findings.append(flip_findings(estimates, threshold, hyper))
+        findings += _further(estimates, threshold, rows, by, changes)
     options = {
         "of": list(quantities.labels) if isinstance(of, Quantities) else _listed(of),
-        "hyper": hyper, "method": estimates.fit.asked, "threshold": threshold, "check": check,
-        "rows": rows, "by": by, "what_if": changes, "settings": dict(estimates.fit.settings),
+        "hyper": hyper,
+        "method": estimates.fit.asked,
+        "threshold": threshold,
+        "check": check,
+        "rows": rows,
+        "by": by,
+        "what_if": changes,
+        "settings": dict(estimates.fit.settings),
         **({"effort": effort} if effort != 1 else {}),
     }
     return Audit(record(estimates, findings, options), estimates.fit)
@@ -127,8 +140,6 @@ def _read(model: Model, draws: Any, seed: int) -> Fit:
 def _check_questions(model: Model, hyper: list[str], by: str | None, changes: list[str]) -> None:
     """Refuse a bad question before the fit, which may be long."""
     if hyper:
-        from standfast.robustness.prior import check_hyper
-
         check_hyper(model, hyper)
     if by is not None:
         from standfast.robustness.influence import check_by
@@ -146,28 +157,15 @@ def _priors(
     estimates = estimate(fit, quantities, level)
     if not len(fit.sample):
         return estimates, []
-    findings = []
     with progress.step("Varying the priors"):
-        try:  # UNTIL-LANDED
-            from standfast.robustness.prior import prior_findings
-
-            findings.append(prior_findings(estimates, hyper, check))
-            from standfast.robustness.power import power_findings
-
-            findings.append(power_findings(estimates))
-        except ModuleNotFoundError:
-            findings.append(Findings())
-    return estimates, findings
+        return estimates, [
+            prior_findings(estimates, hyper, check),
+            power_findings(estimates, hyper),
+        ]
 
 
 def _further(
-    estimates: Estimates,
-    prior: Findings,
-    hyper: list[str],
-    threshold: float,
-    rows: bool,
-    by: str | None,
-    changes: list[str],
+    estimates: Estimates, threshold: float, rows: bool, by: str | None, changes: list[str]
 ) -> list[Findings]:
     findings = []
     if changes:

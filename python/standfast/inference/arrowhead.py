@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from standfast.arrays import Array, Matrix, Vector
+from standfast.inference.curvature import STEP
 from standfast.inference.sparsity import CHUNK_VALUES, Arrowhead
 from standfast.model.model import Model
 
-# In conditional sds. Larger than for a dense Hessian, because a Schur complement cancels digits.
-STEP = 1e-3
 # Up to this size, elementwise arithmetic over the batch beats a call to LAPACK for each matrix.
 SMALL_MATRIX = 4
 

@@ -15,6 +15,7 @@ from standfast.inference.importance import Attempt
 from standfast.inference.lrvb import checked_response, linear_response_fit
 from standfast.inference.modes import STARTS, Mode, find_modes, starting_points
 from standfast.inference.nested import sample_nested
+from standfast.inference.provisional import announce
 from standfast.inference.result import Fit, Request
 from standfast.inference.sample import Sample
 from standfast.inference.survey import flat_direction, rival_modes, survey
@@ -92,6 +93,8 @@ class _Ladder:
         return sample_nested(self.model, self.request, self.starts, self.rng)
 
     def nuts(self) -> Attempt:
+        if progress.is_shown():
+            announce(self.model, self.request, self.guide, self.starts)
         return sample_chains(self.model, self.request, self.chain_starts(), self.guide)
 
     def chain_starts(self) -> Matrix:
@@ -117,7 +120,8 @@ class _Ladder:
         if found.reasons:
             reasons = found.reasons + attempt.reasons
             return replace(attempt, failure="it misses a mode", reasons=reasons)
-        if found.long_tail and not attempt.sample.chains:
+        # Where scales govern the rest, height is no guide to mass; their marginal was checked.
+        if found.long_tail and not (attempt.sample.chains or attempt.diagnostics.get("outer")):
             return replace(attempt, failure=f"the tail of {found.long_tail} outruns its draws")
         return attempt
 

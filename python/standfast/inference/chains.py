@@ -1,4 +1,4 @@
-"""NUTS in this process: started from what the cheaper rungs learned, and run no longer than needed."""
+"""NUTS in this process: started from what the cheaper rungs learned, and stopped when enough."""
 
 from dataclasses import replace
 from functools import partial

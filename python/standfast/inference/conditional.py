@@ -19,13 +19,13 @@ QUADRATIC = 1e-9
 class Conditionals:
     """At n conditional modes `points` (n, D): log p, and the factor of the inner Hessian.
 
-    `quadratic` says that a single Newton step reached each of them.
+    `gradients` counts, roughly, those that it took to find them.
     """
 
     points: Matrix
     log_density: Vector
     factor: Factor
-    quadratic: bool
+    gradients: int
 
     @property
     def usable(self) -> Array:
@@ -49,8 +49,9 @@ def find_conditionals(
     points = starts.copy()
     values, gradients = model.gradient(points)
     factor = current = factor_hessians(model, shape, points, gradients, scale)
-    active = np.arange(len(points))
+    active, cost = np.arange(len(points)), 0
     for iteration in range(most):
+        cost += len(active) * (shape.colours + 2)
         if iteration:
             current = factor_hessians(model, shape, points[active], gradients[active], scale)
             factor[active] = current
@@ -77,4 +78,4 @@ def find_conditionals(
         going = moved & (decrement > tolerance) & (left > QUADRATIC * decrement)
         if not len(active := active[going]):
             break
-    return Conditionals(points, values, factor, iteration == 0)
+    return Conditionals(points, values, factor, cost)

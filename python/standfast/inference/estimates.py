@@ -8,7 +8,7 @@ import numpy as np
 
 from standfast.arrays import Matrix, Vector
 from standfast.errors import InputError
-from standfast.inference.moments import CHUNK_VALUES, moments
+from standfast.inference.moments import CHUNK_VALUES, moments, without_rounding
 from standfast.inference.result import Fit
 from standfast.model.quantities import Of, Quantities, select
 
@@ -60,7 +60,7 @@ def estimate(fit: Fit, of: Of = None, level: float = 0.95) -> Estimates:
         empty = np.empty((0, len(quantities)))
         columns = dict.fromkeys(_COLUMNS, nothing)
         return Estimates(fit, quantities, empty, **columns, level=level, reasons=fit.reasons)  # type: ignore[arg-type]
-    values = quantities.evaluate(fit.model, sample.points, fit.seed)
+    values = without_rounding(quantities.evaluate(fit.model, sample.points, fit.seed))
     found = moments(sample, values)
     probabilities = [0.5, (1 - level) / 2, (1 + level) / 2]
     width = max(1, CHUNK_VALUES // len(sample))
@@ -76,9 +76,13 @@ def estimate(fit: Fit, of: Of = None, level: float = 0.95) -> Estimates:
         normal = np.array([NormalDist().inv_cdf(p) for p in probabilities])
         quantiles = np.where(linear, mean + normal[:, None] * sd, quantiles)
     reasons = tuple(dict.fromkeys(fit.reasons + found.reasons(quantities.labels)))
+    # An event that no draw shows may still be possible.
+    computed = ~np.isin(quantities.columns, fit.model.parameter_names)
+    event = computed & ((values == 0) | (values == 1)).all(axis=0)
+    mcse = np.where(event, np.maximum(found.mcse, 1 / sample.ess), found.mcse)
     median, lower, upper = quantiles
     return Estimates(
-        fit, quantities, values, mean, sd, found.mcse, median, lower, upper, level, reasons, slopes
+        fit, quantities, values, mean, sd, mcse, median, lower, upper, level, reasons, slopes
     )
 
 

@@ -1,6 +1,6 @@
 """The few outer coordinates that govern the rest, and the peak of their marginal density."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from standfast.model.model import Model
 
 # Importance sampling stays efficient in this many dimensions.
 MAX_OUTER = 12
-# An unconstrained coordinate governs others if one of its sds changes their log determinant by this.
+# A coordinate governs the others if one of its sds changes their log determinant by this much.
 GOVERNING = 2.0
 PROBES, PROBE_STEP = 8, 0.05
 # The marginal is differenced over this many of its sds, where noise from Newton's method is small.
 DIFFERENCE = 0.02
 # It needs the Hessian at the mode itself. A draw can do with one taken nearby.
 EXACT, EXACT_STEPS = 1e-7, 40
-MAX_ITERATIONS = 60
+# The search gives up after this many gradients, a fifth or so of what NUTS would take.
+MAX_GRADIENTS = 40_000
 # A scale moves by a factor of e² at most in one step.
 MAX_STEP = 2.0
 
@@ -53,6 +54,8 @@ def choose_outer(
     in_border = np.isin(np.arange(model.size), shape.border)
     if constrained.sum() > MAX_OUTER:
         constrained &= in_border
+    if constrained.sum() > MAX_OUTER:
+        constrained &= score > GOVERNING
     ranked = np.lexsort((-score, ~constrained))
     wanted = constrained | (in_border & (score > GOVERNING))
     return np.sort(ranked[wanted[ranked]][: min(MAX_OUTER, model.size - 1)])
@@ -93,17 +96,19 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
         return hierarchy, np.empty((0, 0))
     first = hierarchy.scale[hierarchy.outer]
     objective = _Marginal(hierarchy, np.minimum(first * 10, np.maximum(first, 0.1)))
-    peak = minimise(
-        objective,
-        hierarchy.anchor[hierarchy.outer],
-        tolerance=1e-2,
-        max_iterations=MAX_ITERATIONS,
-        max_step=np.maximum(MAX_STEP, first),
-    )
+    start, max_step = hierarchy.anchor[hierarchy.outer], np.maximum(MAX_STEP, first)
+    try:
+        peak = minimise(objective, start, tolerance=1e-2, max_step=max_step)
+    except _OverBudget:
+        return None
     if not peak.converged:
         return None
     best = objective.hierarchy
     return best.anchored_at(best.at(peak.point[None])), np.linalg.inv(peak.hessian)
+
+
+class _OverBudget(Exception):
+    pass
 
 
 @dataclass(eq=False)
@@ -112,11 +117,19 @@ class _Marginal:
 
     hierarchy: Hierarchy
     sd: Vector
-    best: float = field(default=np.inf)
+    best: float = np.inf
+    gradients: int = 0
+
+    def at(self, values: Matrix) -> Conditionals:
+        if self.gradients > MAX_GRADIENTS:
+            raise _OverBudget
+        found = self.hierarchy.at(values)
+        self.gradients += found.gradients
+        return found
 
     def value_and_gradient(self, point: Vector) -> tuple[float, Vector]:
         steps = DIFFERENCE * self.sd
-        found = self.hierarchy.at(point + np.vstack([0 * steps, np.diag(steps), -np.diag(steps)]))
+        found = self.at(point + np.vstack([0 * steps, np.diag(steps), -np.diag(steps)]))
         values = -found.log_marginal()
         ahead, behind = np.split(values[1:], 2)
         if values[0] < self.best:
@@ -127,7 +140,7 @@ class _Marginal:
         size, steps = len(point), 10 * DIFFERENCE * self.sd
         rows, columns = np.triu_indices(size, 1)
         moves = np.vstack([np.diag(steps), np.diag(steps)[rows] + np.diag(steps)[columns]])
-        values = -self.hierarchy.at(point + np.vstack([0 * steps, moves, -moves])).log_marginal()
+        values = -self.at(point + np.vstack([0 * steps, moves, -moves])).log_marginal()
         bends = np.sum(np.split(values[1:], 2), axis=0) - 2 * values[0]
         result = np.diag(bends[:size])
         result[rows, columns] = result[columns, rows] = (

@@ -1,4 +1,4 @@
-"""Importance sampling that adapts its proposal, checks its weights, and stops when it is precise."""
+"""Importance sampling that adapts its proposal, checks its weights, and stops once precise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +15,10 @@ from standfast.inference.sample import Sample
 from standfast.inference.tails import pareto_k
 from standfast.model.model import Model
 
+# On a nearly normal posterior these already meet the target errors.
+FIRST_DRAWS = 1024
+# An adapted covariance needs this many to be better than the one it replaces.
+DRAWS_PER_DIMENSION = 32
 # Pareto k under 0.7 alone has passed errors of several sds. So the weights must have a finite
 # variance and be worth 400 draws, or be worth five times that with k under 0.7.
 MIN_ESS, GOOD_K = 400, 0.5
@@ -109,10 +113,12 @@ def importance_sample(
     batch: int,
     rng: np.random.Generator,
     pilot: int | None = None,
+    batches: float = MAX_BATCHES,
 ) -> Attempt:
     """Adapt `proposal`, then draw from it until the weights and the quantities pass their checks.
 
-    Adapting takes `pilot` draws a time, and the checks start at `batch` draws.
+    Adapting takes `pilot` draws a time, and the checks start at `batch` draws, and end at `batches`
+    times as many.
     """
 
     def draw(count: float) -> _Draws:
@@ -136,7 +142,7 @@ def importance_sample(
         best, proposal = max(best, efficiency), proposal.adapt(draws.proposed, log_ratios)
 
     least = batch * request.effort
-    most = min(least * MAX_BATCHES, MAX_VALUES / draws.points[0].size)
+    most = min(least * batches, MAX_VALUES / draws.points[0].size)
     while True:
         count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
         failure, found = judge_weights(weights)
@@ -181,9 +187,3 @@ def sample_around(
         return Attempt("importance", failure="its covariance is not positive definite")
     batch = max(FIRST_DRAWS, DRAWS_PER_DIMENSION * len(mean))
     return importance_sample("importance", model, request, proposal, extend, batch, rng)
-
-
-# On a nearly normal posterior these already meet the target errors.
-FIRST_DRAWS = 1024
-# An adapted covariance needs this many to be better than the one it replaces.
-DRAWS_PER_DIMENSION = 32

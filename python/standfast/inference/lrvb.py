@@ -38,7 +38,8 @@ def checked_response(
     """Weight draws around LRVB by the true density. The rung is `lrvb` if that changes nothing."""
     if response is None:
         if not (modes and modes[0].proper):
-            return Attempt("lrvb", failure="the variational fit has no optimum")
+            # A spike or a cliff leaves nothing to optimise, but the proposal can still adapt.
+            return sample_around(model, request, np.zeros(model.size), np.eye(model.size), rng)
         return sample_around(model, request, modes[0].point, np.linalg.inv(modes[0].precision), rng)
     attempt = sample_around(model, request, response.mean, response.covariance, rng)
     if attempt.sample is None or attempt.failure:

@@ -20,6 +20,8 @@ SUSPECT_SHARE = 0.03
 # Limits on the Pareto shape of the terms of an average. At 1 there is no average; the margins
 # below it allow for the error of the shape.
 NO_VARIANCE, NO_MEAN = 0.9, 0.6
+# Rounding moves a value by this share at most, and leaves of zero a tiny value with few bits.
+ROUNDING, TINY, FEW_BITS, PROBED_DRAWS = 1e-14, 1e-9, 24, 8
 # Values handled at once.
 CHUNK_VALUES = 2_000_000
 
@@ -77,6 +79,26 @@ def named(labels: Sequence[str], which: Array, most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def without_rounding(values: Matrix) -> Matrix:
+    """Make constant each column that varies only by rounding, as a correlation's diagonal does.
+
+    A sum that should be zero is known by its values being tiny, with only a few bits each.
+    """
+    first = values[:PROBED_DRAWS]
+    with np.errstate(invalid="ignore"):
+        size = np.abs(first).max(axis=0)
+        suspect = (np.ptp(first, axis=0) <= ROUNDING * size) | (size < TINY)
+    if not suspect.any():
+        return values
+    values, part = values.copy(), values[:, suspect]
+    with np.errstate(invalid="ignore"):
+        size = np.abs(part).max(axis=0)
+        constant = np.ptp(part, axis=0) <= ROUNDING * size
+        zero = (size < TINY) & np.all(np.frexp(part)[0] * 2**FEW_BITS % 1 == 0, axis=0)
+    values[:, suspect] = np.where(constant, np.median(part, axis=0), np.where(zero, 0.0, part))
+    return values
+
+
 def moments(sample: Sample, values: Matrix) -> Moments:
     """Return the moments of (S, Q) values at the sample's draws."""
     width = max(1, CHUNK_VALUES // len(sample))
@@ -86,6 +108,7 @@ def moments(sample: Sample, values: Matrix) -> Moments:
 
 
 def _moments(sample: Sample, values: Matrix) -> tuple[Array, ...]:
+    values = without_rounding(values)
     undefined = ~np.isfinite(values).all(axis=0)
     # Measured from one draw, a constant has an sd of exactly zero.
     shifted = values - values[0]
@@ -96,10 +119,8 @@ def _moments(sample: Sample, values: Matrix) -> tuple[Array, ...]:
     terms = sample.weights[:, None] * squares
 
     event = ((values == 0) | (values == 1)).all(axis=0)
-    if event.any():
-        # An event's sd follows from its mean, and one that no draw shows may still be possible.
-        sd_error[event] = 0.0
-        mcse[event] = np.maximum(mcse[event], 1 / sample.ess)
+    # An event's sd follows from its mean.
+    sd_error[event] = 0.0
     suspect = np.flatnonzero((terms.max(axis=0) > SUSPECT_SHARE * variance) & ~event & ~undefined)
     shortfall = np.fmax((mean_error / TARGET_MEAN_ERROR) ** 2, (sd_error / TARGET_SD_ERROR) ** 2)
     lacks_sd = undefined | ~np.isfinite(variance)

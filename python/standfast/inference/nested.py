@@ -20,7 +20,7 @@ from standfast.inference.hierarchy import (
     conditional_scale,
     find_peak,
 )
-from standfast.inference.importance import Attempt, importance_sample
+from standfast.inference.importance import MAX_BATCHES, Attempt, importance_sample
 from standfast.inference.modes import LBFGS_ITERATIONS, in_process
 from standfast.inference.proposal import Proposal
 from standfast.inference.result import Request
@@ -40,6 +40,10 @@ MAX_COLOURS, MAX_DENSE = 48, 2500
 NEAR, NEAR_STEPS = 4.0, 8
 # Draws that estimate how far the conditional mean lies from the mode.
 SKEW_PAIRS = 64
+# Log weights with this sd leave under 2% of the draws.
+HOPELESS_SPREAD = 2.0
+# Drawing stops at about half the gradients that NUTS would take.
+MAX_GRADIENTS = 100_000
 # An outer draw without a conditional gets no weight, so very few may lack one.
 MOST_UNUSABLE = 0.02
 # A second conditional mode matters unless it is this much lower in log mass.
@@ -51,57 +55,70 @@ CHUNK_VALUES = 500_000
 def sample_nested(
     model: Model, request: Request, starts: Matrix, rng: np.random.Generator
 ) -> Attempt:
-    with progress.step("Finding the hierarchy"):
-        found = _find_hierarchy(model, starts, rng)
-        if isinstance(found, str):
-            return Attempt("nested", failure=found)
-        hierarchy, covariance, warp = found
-        centre = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
-        if _has_rival(hierarchy, centre, starts):
-            return Attempt("nested", failure="the inner coordinates have several modes")
-        extend = _Extension(hierarchy, warp, centre, _skew(hierarchy, centre, rng), rng)
-    sd = np.sqrt(np.diag(covariance))
+    try:
+        with progress.step("Finding the hierarchy"):
+            hierarchy, covariance = _find_hierarchy(model, starts, rng)
+            centre = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
+            skew = _skew(hierarchy, centre, rng)
+            _refuse_rivals(hierarchy, centre, starts)
+            warp, cost = _warp(hierarchy, covariance)
+    except _Unsuited as unsuited:
+        return Attempt("nested", failure=str(unsuited))
+    extend, sd = _Extension(hierarchy, warp, centre, skew, rng), np.sqrt(np.diag(covariance))
     proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
-    attempt = importance_sample("nested", model, request, proposal, extend, FIRST_DRAWS, rng, PILOT)
-    found_shape = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
-    attempt = replace(attempt, diagnostics={**attempt.diagnostics, **found_shape})
+    batches = np.clip(MAX_GRADIENTS / (FIRST_DRAWS * (cost + INNER_PAIRS)), 3, MAX_BATCHES)
+    attempt = importance_sample(
+        "nested", model, request, proposal, extend, FIRST_DRAWS, rng, PILOT, batches
+    )
+    found = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
+    attempt = replace(attempt, diagnostics={**attempt.diagnostics, **found})
     if extend.unusable > MOST_UNUSABLE * extend.count:
         return replace(attempt, failure="the inner coordinates often have no normal approximation")
     return attempt
 
 
+class _Unsuited(Exception):
+    """Why this posterior is not one for the rung."""
+
+
 def _find_hierarchy(
     model: Model, starts: Matrix, rng: np.random.Generator
-) -> tuple[Hierarchy, Matrix, Warp] | str:
-    """Return the hierarchy at its peak, with the outer covariance and warp; or what is wrong."""
+) -> tuple[Hierarchy, Matrix]:
+    """Return the hierarchy at its peak, with the covariance of the outer coordinates."""
     # Near the origin, yet with no coordinate at zero, where a product would hide its factors.
-    point = next(
-        p for p in (starts[0] / 4, starts[0]) if np.isfinite(model.gradient(p[None])[1]).all()
-    )
+    near = starts[:1] / 4
+    point = near[0] if np.isfinite(model.gradient(near)[1]).all() else starts[0]
     neighbours = find_neighbours(model, point)
     whole = arrange(neighbours)
     if whole.colours > MAX_DENSE:
-        return "too many parameters interact"
+        raise _Unsuited("too many parameters interact")
     scale = conditional_scale(model, whole, point, np.ones(model.size))
     outer = choose_outer(model, whole, point, scale, rng)
     shape = arrange(neighbours, outer.tolist())
     if shape.colours > MAX_COLOURS:
         outer, shape, point = outer[:0], whole, climb(in_process(model), point, LBFGS_ITERATIONS)
-    peak = find_peak(Hierarchy(model, outer, shape, point, scale))
-    if peak is None:
-        return "the marginal density has no clear peak"
-    hierarchy, covariance = peak
-    if not len(outer):
-        return hierarchy, covariance, Warp([], [])
+    if (peak := find_peak(Hierarchy(model, outer, shape, point, scale))) is None:
+        raise _Unsuited("the marginal density has no clear peak")
+    return peak
+
+
+def _warp(hierarchy: Hierarchy, covariance: Matrix) -> tuple[Warp, float]:
+    """Return the warp of the outer coordinates, and the gradients that one conditional costs."""
+    costs = [0.0]
 
     def log_marginal(values: Matrix) -> Vector:
-        parts = _chunks(hierarchy, values)
-        return np.concatenate(
-            [hierarchy.at(p, NEAR / 10, 2 * NEAR_STEPS).log_marginal() for p in parts]
-        )
+        heights = []
+        for part in _chunks(hierarchy, values):
+            found = hierarchy.at(part, NEAR / 10, 2 * NEAR_STEPS)
+            heights.append(found.log_marginal())
+            costs.append(found.gradients / len(part))
+        return np.concatenate(heights)
 
-    warp = fit_warp(log_marginal, hierarchy.anchor[outer], covariance)
-    return "the scales have a second mode or a long tail" if warp is None else (*peak, warp)
+    if not len(hierarchy.outer):
+        return Warp([], []), 0.0
+    if (warp := fit_warp(log_marginal, hierarchy.anchor[hierarchy.outer], covariance)) is None:
+        raise _Unsuited("the scales have a second mode or a long tail")
+    return warp, costs[1]
 
 
 def _chunks(hierarchy: Hierarchy, values: Matrix) -> list[Matrix]:
@@ -109,7 +126,7 @@ def _chunks(hierarchy: Hierarchy, values: Matrix) -> list[Matrix]:
     return [values[first : first + size] for first in range(0, len(values), size)]
 
 
-def _has_rival(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -> bool:
+def _refuse_rivals(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -> None:
     """Climb the inner coordinates from elsewhere, and from the mode's mirror image."""
     model, shape, anchor = hierarchy.model, hierarchy.shape, hierarchy.anchor
     others = np.vstack([starts[:2], -anchor])
@@ -121,8 +138,7 @@ def _has_rival(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -> bo
         end = find_conditionals(model, shape, other[None], hierarchy.scale, EXACT, EXACT_STEPS)
         offset = gather(shape, end.points[0] - anchor) ** 2 * np.abs(centre.factor.diagonal[0])
         if offset.max() > 4 and end.log_marginal()[0] > centre.log_marginal()[0] - RIVAL_DROP:
-            return True
-    return False
+            raise _Unsuited("the inner coordinates have several modes")
 
 
 def _mirrored_normals(
@@ -134,13 +150,21 @@ def _mirrored_normals(
 
 
 def _skew(hierarchy: Hierarchy, centre: Conditionals, rng: np.random.Generator) -> Vector:
-    """Return the conditional mean less the mode, whitened: a Newton step on E[∇ log p] = 0."""
+    """Return the conditional mean less the mode, whitened: a Newton step on E[∇ log p] = 0.
+
+    The same draws show at little cost whether the normal is any good.
+    """
     model, shape = hierarchy.model, hierarchy.shape
     normals = _mirrored_normals(hierarchy, 1, SKEW_PAIRS, rng)
     points = centre.points + scatter(shape, centre.factor.colour(normals)[0], model.size)
-    mean = gather(shape, model.gradient(points)[1]).mean(axis=0)
-    shift = centre.factor.whiten(mean[None, None])[0, 0]
-    return shift if np.isfinite(shift).all() else np.zeros(len(shift))
+    values, gradients = model.gradient(points)
+    shift = centre.factor.whiten(gather(shape, gradients).mean(axis=0)[None, None])[0, 0]
+    shift = shift if np.isfinite(shift).all() else np.zeros(len(shift))
+    log_ratios = values + np.sum((normals[0] - shift) ** 2, axis=1) / 2
+    lower, upper = np.quantile(np.nan_to_num(log_ratios), [0.5, 0.84])
+    if not upper - lower < HOPELESS_SPREAD:
+        raise _Unsuited("the inner coordinates are far from normal")
+    return shift
 
 
 @dataclass(eq=False)

@@ -32,6 +32,13 @@ class Sample:
         return cls(points, weights / weights.sum(), np.arange(len(points)))
 
     @classmethod
+    def mirrored(cls, centre: Vector, offsets: Matrix) -> "Sample":
+        """Take each of the independent `offsets` on both sides of `centre`."""
+        count = 2 * len(offsets)
+        points = centre + np.stack([offsets, -offsets], axis=1).reshape(count, -1)
+        return cls(points, np.full(count, 1 / count), np.arange(count) // 2)
+
+    @classmethod
     def empty(cls, size: int) -> "Sample":
         return cls(np.empty((0, size)), np.empty(0), np.empty(0, int))
 

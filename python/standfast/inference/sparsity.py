@@ -94,7 +94,7 @@ def arrange(neighbours: Sequence[list[int] | None], without: Sequence[int] = ())
 
 
 def _changes(model: Model, point: Vector, classes: Indices, count: int) -> Array:
-    """Return (count, D): which entries of the gradient change when each class of coordinates moves."""
+    """Return (count, D): the gradient's entries that change as each class of coordinates moves."""
     base = model.gradient(point[None])[1]
     moves = MOVE * np.linspace(1, 2, model.size)
     width = max(1, CHUNK_VALUES // model.size)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from standfast.arrays import Array, Vector
+from standfast.arrays import Array, Matrix, Vector
 from standfast.inference.modes import STARTS, Mode, find_modes
 from standfast.inference.moments import named
 from standfast.inference.optimise import SINGULAR
@@ -16,9 +16,12 @@ RADII = 5 * 1.8 ** np.arange(7)
 MAX_DIRECTIONS = 32
 # From here on the draws say nothing, and mass that adds this share to a variance fails them.
 FAR_RADIUS, FAR_VARIANCE = 15.0, 0.05
-# A ray that has stopped falling within this much of the top may hold infinite mass. It is
-# followed this many times further before that is believed.
-PLATEAU_DEPTH, PLATEAU_REACH = 30.0, 1e3
+# A ray that hardly falls is followed these many times further. Its mass is infinite if it then
+# falls like 1 / r or slower, or is level to within rounding where Stan starts to reject.
+REACHES, LEVEL = np.array([2, 4, 1e3, 1e6]), 1e-6
+# Above the first depth, draws describe nothing. Down to the second, they describe a peak of an
+# improper posterior. Below it, no sampler would ever find the plateau, and it is ignored.
+SHALLOW_PLATEAU, DEEP_PLATEAU = 15.0, 100.0
 # A mode matters if leaving it out would move a variance by this share.
 MODE_VARIANCE = 0.02
 # Draws cover a mode if they give it at least this much of its Laplace share.
@@ -59,15 +62,31 @@ def survey(model: Model, sample: Sample, modes: tuple[Mode, ...]) -> Survey:
     if rises.any() and any(mode.proper for mode in modes):
         highest = np.argsort(-heights[:, 1:][rises])[:STARTS]
         modes = find_modes(model, rays[:, 1:][rises][highest], modes)
-    level = (heights[:, -1] > heights[:, -2] - 0.5) & (heights[:, -1] > -PLATEAU_DEPTH)
-    for ray in np.flatnonzero(level):
-        beyond = model.log_density(mean + PLATEAU_REACH * RADII[-1] * directions[ray][None])[0]
-        # Stan rejects where exp() overflows, which is no sign that the density falls.
-        if not np.isfinite(beyond) or beyond - top > heights[ray, -1] - np.log(PLATEAU_REACH) / 2:
-            return Survey(modes, (_improper(name(ray)),), improper=True)
+    axes = np.zeros((len(chosen), model.size))
+    axes[np.arange(len(chosen)), chosen] = np.abs(directions[np.arange(len(chosen)), chosen])
+    if plateau := _plateau(model, mean, top, np.vstack([directions, axes, -axes])):
+        ray, depth = plateau
+        return Survey(modes, (_improper(name(ray)),), improper=depth < SHALLOW_PLATEAU)
     far = (heights + 3 * np.log(RADII))[:, RADII > FAR_RADIUS].max(axis=1)
     long_tail = name(far.argmax()) if far.max() > np.log(FAR_VARIANCE) else None
     return Survey(modes, _several_modes(model, sample, modes), long_tail)
+
+
+def _plateau(
+    model: Model, mean: Vector, top: float, directions: Matrix
+) -> tuple[int, float] | None:
+    """Return a direction in which the density stops falling, and how far it fell first."""
+    points = mean + directions[:, None] * RADII[-2:, None]
+    near, far = (top - model.log_density(points.reshape(-1, model.size))).reshape(-1, 2).T
+    for ray in np.flatnonzero((far < near + 1) & (far < DEEP_PLATEAU)):
+        beyond = top - model.log_density(mean + np.outer(REACHES * RADII[-1], directions[ray]))
+        # Stan rejects where exp() overflows, which is no sign that the density falls.
+        finite = np.isfinite(beyond)
+        falls = np.concatenate([[near[ray], far[ray]], beyond[finite]])
+        slow = finite.all() and falls[-1] - falls[-2] < 1.05 * np.log(REACHES[-1] / REACHES[-2])
+        if slow or falls[-1] - falls[-2] < LEVEL:
+            return int(ray), float(falls[-1] if not slow else far[ray])
+    return None
 
 
 def flat_direction(model: Model, mode: Mode) -> str | None:

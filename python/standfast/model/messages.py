@@ -12,7 +12,9 @@ _HEADING = re.compile(r"(\w+) error in '[^']*', line (\d+), column (\d+)")
 _EXCERPT_END = re.compile(r"-{20,}\s*")
 _SIZES = re.compile(r"variable name=(\w+);.*dims declared=\((.*?)\); dims found=\((.*?)\)")
 _CONSTRAINT = re.compile(r"MIR check: (\w+)(.*)", re.DOTALL)
-_USERS_FAULT = re.compile(r"out of (bounds|range)|must (be|match|have)|is not a valid|negative")
+_USERS_FAULT = re.compile(
+    r"MIR check|out of (bounds|range)|must (be|match|have)|is not a valid|negative"
+)
 _REMOVED = {
     "increment_log_prob": "Write target += ...; in place of increment_log_prob(...).",
     "get_lp": "Write target() in place of get_lp().",
@@ -78,7 +80,7 @@ def load_error(
         found = "breaks its constraint: " + re.sub(r"\.0{6}\b", "", match[1] + match[2]).rstrip(".")
         return mismatch(declared[match[1]], found, origin, program, source)
     cause = re.sub(r"stanli (compile|prepare_data|MIR check):? ", "", message).strip()
-    ours = message.startswith(("stanli", "mir:")) and not _USERS_FAULT.search(cause)
+    ours = message.startswith(("stanli", "mir:")) and not _USERS_FAULT.search(message)
     if "unsupported" in cause or ours:
         return UnsupportedProgram(cause.split(" | ")[0][:200])
     return InputError(f"Stan rejects {source.name} with {origin or 'no data'}: {cause}")

@@ -60,11 +60,10 @@ class Quantities:
         if self.extra:
             extended = _extend(model, self.extra, self.generated)
         names = (extended or model).names
-        if not set(self.columns) <= set(names) and model.engine.name == "stanli":
-            # stanli leaves out the generated quantities that it cannot compute.
-            if self.extra or self.generated:
-                extended = (extended or model).variant(engine="cmdstan")
-                names = extended.names
+        # stanli leaves out the generated quantities that it cannot compute.
+        if (self.extra or self.generated) and not set(self.columns) <= set(names):
+            extended = (extended or model).variant(engine="cmdstan")
+            names = extended.names
         position = {name: index for index, name in enumerate(names)}
         if absent := [name for name in self.columns if name not in position]:
             raise InputError(f"{model.source.name} has no {absent[0]} with this data.")

@@ -38,7 +38,10 @@ def read_source(path: PathLike, include_paths: Sequence[PathLike] = ()) -> Sourc
 
 
 def source_from(code: str, name: str, include_paths: Sequence[PathLike] = ()) -> Source:
-    """Take a program as text. Includes are sought in `include_paths`, then in the working folder."""
+    """Take a program's text.
+
+    Includes are sought in `include_paths`, then in the current folder.
+    """
     text = code.removeprefix("\ufeff").replace("\r\n", "\n")
     return _expand(name, text, [*map(Path, include_paths), Path()], ())
 
