@@ -100,8 +100,13 @@ def test_no_folder_of_the_author_reaches_a_report(bare, tmp_path):
         "program_name": "/home/ada/m.stan",
         "hashes": {"/home/ada/data.json": "0f"},
     }
+    bare["run"]["command"] += ["--set", "inits=/home/ada/start.json"]
     source = quarto.render(bare, tmp_path / "report.qmd").read_text(encoding="utf-8")
     assert "ada" not in source
     assert "Secret" not in source
     assert "standfast audit m.stan --json=r.json" in source
     assert "a /b/c" in source
+    bare["run"] |= {"command": None, "options": {"settings": {"inits": ["/home/ada/start.json"]}}}
+    source = quarto.render(bare, tmp_path / "report.qmd").read_text(encoding="utf-8")
+    assert "start.json" in source
+    assert "ada" not in source

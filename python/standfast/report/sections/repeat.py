@@ -1,5 +1,6 @@
 """What a reader needs to get the same numbers."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -38,6 +39,8 @@ def _options(run: Result) -> str:
     def shown(value: object) -> object:
         if isinstance(value, list):
             return [shown(item) for item in value]
+        if isinstance(value, dict):
+            return {key: shown(item) for key, item in value.items()}
         return last_name(value) if isinstance(value, str) else value
 
     given = run.get("options", {}).items()
@@ -50,5 +53,5 @@ def _without_folders(command: str | Sequence[str]) -> str:
 
 
 def _argument(word: str) -> str:
-    flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
-    return flag + equals + last_name(value)
+    """A path can follow an option or a setting, as in `--set=inits=/a/b.json`."""
+    return re.sub(r"(?s)^((?:[\w-]+=)*)(.*)", lambda found: found[1] + last_name(found[2]), word)

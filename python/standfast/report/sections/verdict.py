@@ -82,7 +82,7 @@ def trust(result: Result) -> Callout:
     method = method_name(result["method"])
     if result["trusted"]:
         took = f" in {duration(result['seconds'])}" if exists(result.get("seconds")) else ""
-        return Callout("good", "Trusted", f"Computed by {method}{took}, and every check passed.")
+        return Callout("good", "Trusted", f"Computed by {method}{took}, and its checks passed.")
     if has_numbers(result):
         words = f"The numbers below, from {method}, may be wrong:"
     else:
