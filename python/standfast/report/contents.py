@@ -30,6 +30,9 @@ FINDINGS = (
     "refits",
     "power",
     "what_if",
+    "rows",
+    "groups",
+    "jackknife",
 )
 EVIDENCE = ("skipped", "program", "diagnostics", "repeat")
 

@@ -1,0 +1,1 @@
+"""The misspecification study: Zhang and Nalisnick's experiments, with SafeBayes added."""
