@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import standfast as sf
 from standfast.inference.estimates import estimate
 from standfast.inference.sample import Sample
 from standfast.report.evidence import evidence
 from standfast.report.figures import save_figures
+from standfast.report.plots.diagnostics import draw_chains
 from standfast.report.saved import to_json
 
 
@@ -61,6 +63,14 @@ def test_the_json_alone_draws_the_chains(made, chains, tmp_path, count):
     found["chains"]["traces"] = {"a/$b^": found["chains"]["traces"]["x[4]"][:count]}
     result = made.audit(posterior=[], prior=[], diagnostics=found)
     assert [file.name for file in save_figures(result, tmp_path)] == ["chains.png", "energy.png"]
+
+
+def test_the_chain_that_is_off_leaves_the_band(chains):
+    figure = Figure()
+    draw_chains({"diagnostics": evidence(estimate(chains))}, figure)
+    for ranks, off in ((figure.axes[1], True), (figure.axes[3], False)):
+        band = np.abs(ranks.collections[0].get_paths()[0].vertices[:, 1]).max()
+        assert (np.abs(ranks.lines[0].get_ydata()).max() > band) == off
 
 
 def test_a_fit_shows_itself_as_a_table(fit):

@@ -1,5 +1,6 @@
 """The evidence behind a verdict: ArviZ's plots of chains, the energy, and importance weights."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,14 @@ def draw_chains(result: Result, figure: Figure) -> None:
     )
     grid[-1, 0].set_xlabel("draw")
     if ranked:
+        # ArviZ 1 draws the band that the caption describes only when asked. These draws are thin.
+        band = {"method": "envelope", "thin": False}
+        accepted = signature(arviz_plots.plot_rank).parameters
         arviz_plots.plot_rank(
             tree,
             plot_collection=_collection(tree, grid[:, 1]),
             visuals={**bare, "ecdf_lines": {"width": 1}},
+            **{name: value for name, value in band.items() if name in accepted},
         )
         grid[-1, 1].set_xlabel("fractional rank")
     diverged = 1 + chains["thin"] * np.array(chains.get("diverged", ()))
