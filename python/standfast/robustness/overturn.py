@@ -24,8 +24,9 @@ LARGEST_SHARE = 0.1
 # Dropping many rows often does more than their derivatives add up to. So the largest set is
 # refitted if they predict this share of the gap.
 WORTH_A_REFIT = 0.6
-# Quantities whose sets are refitted. Each takes about four fits.
-MOST_QUANTITIES = 10
+# Quantities whose sets are refitted, the most fragile first. Each takes about four fits, so where
+# none was named, large data get only as many as keep quantities x rows below the second limit.
+MOST_QUANTITIES, UNASKED_ROWS = 10, 100_000
 
 
 def overturn_findings(
@@ -35,23 +36,26 @@ def overturn_findings(
     limit, labels = max(1, int(LARGEST_SHARE * rows.count)), estimates.quantities.labels
     found: dict[str, list[dict[str, Any]]] = {"overturn": [], "withstood": []}
     reasons: list[str] = []
-    searched: set[int] = set()
     open_ = _can_cross(estimates, threshold) & (rows.count > 1)
-    passed_over = open_ & _group_effects(estimates)
+    passed_over, most = np.zeros_like(open_), MOST_QUANTITIES
+    if labels == estimates.fit.model.parameter_names:
+        passed_over = open_ & _group_effects(estimates)
+        most = min(most, max(1, UNASKED_ROWS // rows.count))
     goals = [
         pair
         for index in np.flatnonzero(open_ & ~passed_over).tolist()
         for pair in _goals(estimates, derivatives, index, threshold, limit)
     ]
+    fragile = [goal.index for goal, _ in sorted(goals, key=lambda pair: -pair[1])]
+    searched = list(dict.fromkeys(fragile))[:most]
     with step("Refitting without rows", len(goals)) as advance:
         for goal, reach in goals:
             entry = _entry(estimates, goal)
             if reach < WORTH_A_REFIT:
                 found["withstood"].append(entry | {"limit": limit, "refitted": False})
-            elif goal.index not in searched and len(searched) == MOST_QUANTITIES:
+            elif goal.index not in searched:
                 passed_over[goal.index] = True
             else:
-                searched.add(goal.index)
                 gains = goal.gains(estimates, derivatives)
                 trial, fault = search(estimates, rows, goal, gains, limit)
                 if trial:
@@ -89,7 +93,7 @@ def _claim(rows: Droppable, goal: Goal, trial: Trial, predicted: float) -> dict[
         "confirmed": True,
     }
     # One wild row can carry a whole interval over to the other side.
-    jumped = goal.tail is not None and not _includes(trial.estimates, 0, goal.threshold)
+    jumped = not trial.interval[0] <= goal.threshold <= trial.interval[1]
     is_near_end = goal.tail is not None and (goal.tail < 0.5) == (goal.side < 0)
     return claim | {"becomes": "reverses"} if jumped and is_near_end else claim
 
@@ -133,13 +137,11 @@ def _can_cross(estimates: Estimates, threshold: float) -> Indices:
 
 
 def _group_effects(estimates: Estimates) -> Indices:
-    """Return which quantities are a hierarchy's effects that nobody asked about.
+    """Return which quantities are the effects of a hierarchy's groups.
 
     Each rests on its own few rows, so its sign is fragile, and that is no news.
     """
     model, labels = estimates.fit.model, estimates.quantities.labels
-    if labels != model.parameter_names:
-        return np.zeros(len(labels), dtype=bool)
     program = parse(model.code)
     layers = [term for term in find_terms(program) if term.role == "layer"]
     effects = trace(program).sources(*(law.outcome for t in layers for law in t.densities))

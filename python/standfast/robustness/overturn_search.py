@@ -80,14 +80,15 @@ class Trial:
     """A refit of one quantity without some rows."""
 
     dropped: Indices
-    estimates: Estimates
     value: float
     mcse: float
     margin: float
+    interval: tuple[float, float]
+    reasons: tuple[str, ...]
 
     @property
     def confirmed(self) -> bool:
-        return not self.estimates.reasons and self.margin > CONFIRMING_ERRORS * self.mcse
+        return not self.reasons and self.margin > CONFIRMING_ERRORS * self.mcse
 
 
 def search(
@@ -106,19 +107,19 @@ def search(
     size, short, best = _needed(ranked, gap + aim), 0, None
     for attempt in range(1, MOST_SETS + 1):
         try:
-            trial = _settle(estimates, rows, goal, order[:size], most)
+            trial, refitted = _settle(estimates, rows, goal, order[:size], most)
         except StandfastError as failure:
             return best, f"the refit failed. {failure}"
-        if trial.estimates.reasons:
-            return best, f"the refit is not trusted. {trial.estimates.reasons[0]}"
+        if trial.reasons:
+            return best, f"the refit is not trusted. {trial.reasons[0]}"
         best, short = (trial, short) if trial.confirmed else (best, size)
         if best is None and size == limit:
             close = trial.margin > -CONFIRMING_ERRORS * trial.mcse
             return None, "the largest set leaves it too close to call." if close else ""
         if best is None:
             # What matters most changes as rows go, so the rest are ranked afresh.
-            moves = row_derivatives(trial.estimates, rows)
-            fresh = replace(goal, index=0).gains(trial.estimates, moves)
+            moves = row_derivatives(refitted, rows)
+            fresh = replace(goal, index=0).gains(refitted, moves)
             fresh[order[:size]] = -np.inf
             rest = np.argsort(-fresh, kind="stable")[: limit - size]
             order, ranked = np.r_[order[:size], rest], np.r_[ranked[:size], fresh[rest]]
@@ -126,6 +127,8 @@ def search(
             size = min(limit, max(least, size + _needed(fresh[rest], aim - trial.margin)))
         elif not (size := _smaller(best, ranked, gap, aim, short, bisect=not trial.confirmed)):
             break
+        # Its model holds a copy of the data, which the next refit should not have beside it.
+        del refitted
     return best, ""
 
 
@@ -148,7 +151,7 @@ def _needed(gains: Vector, gap: float) -> int:
 
 def _settle(
     estimates: Estimates, rows: Droppable, goal: Goal, dropped: Indices, most: float
-) -> Trial:
+) -> tuple[Trial, Estimates]:
     """Refit, with more draws until the result is clearly on one side of the threshold."""
     every, at = estimates.quantities, slice(goal.index, goal.index + 1)
     quantity = replace(every, labels=every.labels[at], columns=every.columns[at])
@@ -157,14 +160,13 @@ def _settle(
         fit = refit(fit, model, effort, of=quantity)
         found = estimate(fit, quantity, estimates.level)
         value, mcse = replace(goal, index=0).measure(found)
-        trial, needed = (
-            Trial(dropped, found, value, mcse, goal.margin(value)),
-            CONFIRMING_ERRORS * mcse,
-        )
+        ends = float(found.lower[0]), float(found.upper[0])
+        trial = Trial(dropped, value, mcse, goal.margin(value), ends, found.reasons)
+        needed = CONFIRMING_ERRORS * mcse
         hopeless = trial.margin + 2 * mcse < needed * np.sqrt(effort / most)
         # More draws often mend a check that only just failed, so it gets a second try.
         settled = effort > 1 if found.reasons else trial.confirmed or hopeless
         if settled or effort >= most or not len(fit.sample):
-            return trial
+            return trial, found
         shortfall = (needed / max(trial.margin, mcse / 2)) ** 2 if not found.reasons and mcse else 1
         effort = min(most, effort * max(3.0, 1.5 * shortfall))

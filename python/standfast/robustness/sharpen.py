@@ -71,7 +71,7 @@ def _is_noisy(found: Derivatives) -> Indices:
 
 
 def _pairs(sample: Sample, count: int) -> Indices:
-    """Return (count, 2) evenly spread draws. Neighbours may be antithetic, so they stay together."""
+    """Return (count, 2) evenly spread draws. Neighbours may be antithetic, so stay paired."""
     count = min(count, len(sample) // 2)
     return 2 * (np.arange(count) * (len(sample) // 2) // count)[:, None] + np.arange(2)
 
