@@ -9,7 +9,8 @@ DATA = {"N": 3, "y": [1, 2, 4], "x": [0, 1, 3], "u": [1, 1, 2], "v": [1, 2, 3], 
 
 def found(body, before="", declared="", hyper=()):
     code = f"""data {{ int N; vector[N] y; vector[N] x; vector[N] u; vector[N] v; real m; int k; }}
-    transformed data {{ {before} }} parameters {{ real a; real<lower=0> s; vector[N] b; {declared} }}
+    transformed data {{ {before} }}
+    parameters {{ real a; real<lower=0> s; vector[N] b; {declared} }}
     model {{ {body} y ~ normal(a + b .* x, s); }}"""
     return {
         h.label: h.value for h in find_hyperparameters(sf.Model.from_code(code, DATA), hyper)[0]
@@ -59,7 +60,8 @@ def test_hyper_adds_a_covariate():
 
 
 def test_long_data_in_a_prior_is_named():
-    code = "data { vector[500] m; } parameters { vector[500] b; }\nmodel { b ~ double_exponential(m, 1); }"
+    code = """data { vector[500] m; } parameters { vector[500] b; }
+    model { b ~ normal(m, 1); }"""
     hypers, (skipped,) = find_hyperparameters(sf.Model.from_code(code, {"m": np.zeros(500)}))
     assert len(hypers) == 1
     assert skipped["line"] == 2

@@ -38,14 +38,15 @@ def programs(draw, bounds=("", "<lower=0>", "<lower=-9, upper=9>", "<upper=t>", 
         family = draw(st.sampled_from(["normal", "cauchy", "logistic", "student_t"]))
         arguments = ["4"] * (family == "student_t") + [draw(LOCATIONS), draw(SCALES)]
         statements.append(draw(FORMS).format(x=name, f=family, a=", ".join(arguments)))
-    return f"""data {{ vector[3] y; real d; vector[3] e; }} transformed data {{ real t = d + e[1]; }}
+    return f"""data {{ vector[3] y; real d; vector[3] e; }}
+    transformed data {{ real t = d + e[1]; }}
     parameters {{ real first; {" ".join(declarations)} }}
     model {{ real lprior = 0; {" ".join(statements)} y ~ normal(first, 2); target += lprior; }}"""
 
 
 def scored(code, data=DATA):
     model = sf.Model.from_code(code, data)
-    subjects = [*find_hyperparameters(model)[0], *find_components(parse(code))[0]]
+    subjects = [*find_hyperparameters(model)[0], *find_components(parse(model.code))[0]]
     directions = [subject.direction for subject in subjects]
     points = np.random.default_rng(1).normal(size=(4, model.size))
     scoring = scoring_copy(model, directions, points, 4, False)
@@ -78,7 +79,8 @@ def test_reformatting_and_renaming_change_nothing(code, gap):
     ("old", "new", "words"), [("0, 1", "0, 1.001", "gradient"), ("2 * x", "3 * x", "constrained")]
 )
 def test_the_check_catches_a_wrong_copy(old, new, words):
-    code = "parameters { real x; } transformed parameters { real w = 2 * x; } model { x ~ normal(0, 1); }"
+    code = """parameters { real x; } transformed parameters { real w = 2 * x; }
+    model { x ~ normal(0, 1); }"""
     model = sf.Model.from_code(code)
     with pytest.raises(RewriteError, match=words):
         check_copy(model, model.variant(code.replace(old, new)), np.array([[0.3], [-1.0]]))

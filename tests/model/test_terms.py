@@ -36,7 +36,7 @@ parameters { real mu; real<lower=0> s; vector[N] z; }
         ("y ~ normal(mu, s); target += -square(mu - m);", "likelihood prior"),
         ("for (n in 1:N) if (g[n] == 1) target += log(s);", "likelihood"),
         (
-            "real lp = 0; lp += normal_lpdf(mu | 0, 1); lp += normal_lpdf(y | mu, 1); target += lp;",
+            "real lp = normal_lpdf(mu | 0, 1); lp += normal_lpdf(y | mu, 1); target += lp;",
             "prior likelihood",
         ),
         ("priors_lp(mu); both_lp(s, y);", "prior unknown"),

@@ -5,6 +5,7 @@ import standfast as sf
 from standfast.inference.estimates import estimate
 from standfast.inference.result import Fit
 from standfast.inference.sample import Sample
+from standfast.robustness.power import power_findings
 from standfast.robustness.prior import prior_findings
 
 NORMAL = """
@@ -13,10 +14,12 @@ model { mu ~ normal(m, s); y ~ normal(mu, sigma); }"""
 SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [4, 3, 4, 3, 3, 3, 3, 5]}
 CENTRED = """
 data { vector[8] y; vector[8] sigma; } parameters { real mu; real<lower=0> tau; vector[8] theta; }
-model { mu ~ normal(0, 4); tau ~ normal(0, 5); theta ~ normal(mu, tau); y ~ normal(theta, sigma); }"""
+model { mu ~ normal(0, 4); tau ~ normal(0, 5);
+  theta ~ normal(mu, tau); y ~ normal(theta, sigma); }"""
 NONCENTRED = """
 data { vector[8] y; vector[8] sigma; } parameters { real mu; real<lower=0> tau; vector[8] z; }
-model { mu ~ normal(0, 4); tau ~ normal(0, 5); z ~ normal(0, 1); y ~ normal(mu + tau * z, sigma); }"""
+model { mu ~ normal(0, 4); tau ~ normal(0, 5);
+  z ~ normal(0, 1); y ~ normal(mu + tau * z, sigma); }"""
 
 
 def power(code, data=None, of=None, **settings):
@@ -62,11 +65,12 @@ def test_the_jacobian_is_not_scaled():
     [
         ({"m": 0, "s": 1, "y": 5, "sigma": 1}, "conflict"),
         ({"m": 0, "s": 1, "y": 0.5, "sigma": 10}, "prior dominates"),
-        ({"m": 0, "s": 30, "y": 5, "sigma": 1}, "none"),
+        ({"m": 0, "s": 30, "y": 5, "sigma": 1}, None),
     ],
 )
 def test_diagnosis(data, diagnosis):
-    assert power(NORMAL, data).diagnosis.fillna("none")["mu", "prior"] == diagnosis
+    fit = sf.fit(sf.Model.from_code(NORMAL, data))
+    assert power_findings(estimate(fit)).tables["power"][0]["diagnosis"] == diagnosis
 
 
 def test_centred_and_noncentred_agree():

@@ -139,6 +139,18 @@ def test_a_wall_that_no_bound_declares_is_refitted():
     assert_near(found.tables["prior"][0], exact, 0.05)
 
 
+def test_a_jump_in_the_density_is_refitted():
+    code = """functions { real stepped_lpdf(real x, real c) { return -x^2 / 2 - (x > c); } }
+    parameters { real t; } model { t ~ stepped(1); }"""
+    found = findings(code, effort=16)
+
+    def mean(c):
+        return (np.exp(-1) - 1) * stats.norm.pdf(c) / (stats.norm.cdf(c) + stats.norm.sf(c) / np.e)
+
+    assert found.diagnostics["prior"]["ways"] == {"t ~ stepped: c": "refit"}
+    assert_near(found.tables["prior"][0], slope(mean, 1), 0.05)
+
+
 def test_a_far_bound_and_a_wide_noncentred_prior_are_quiet():
     bounded = "parameters { real<lower=0, upper=1000> t; } model { 5 ~ lognormal(log(t), 0.02); }"
     assert abs(table(bounded)["t", "t: upper"]["shift"]) < 1e-6
@@ -213,7 +225,7 @@ def test_the_direct_term_of_events_and_random_quantities():
 def test_priors_in_functions_and_loops(functions, prior):
     code = f"functions {{ {functions} }}" + CONJUGATE.replace("mu ~ normal(m, s);", prior)
     rows = {row["value"]: row for row in table(code, normal_data()).values()}
-    assert list(rows) == [0.5, 0.7]
+    assert sorted(rows) == [0.5, 0.7]
     assert_near(rows[0.5], slope(lambda m: normal_posterior(m=m).mean(), 0.5))
     assert_near(rows[0.7], slope(lambda s: normal_posterior(s=s).mean(), 0.7))
     assert [row["step"] for row in rows.values()] == pytest.approx([0.7, 0.7], rel=1e-3)

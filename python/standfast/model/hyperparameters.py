@@ -16,7 +16,7 @@ from standfast.model.distributions import SIDES
 from standfast.model.model import Model
 from standfast.model.parser import parse
 from standfast.model.sites import MATRICES, Site, Use, find_sites
-from standfast.model.syntax import Name, Node
+from standfast.model.syntax import Name, Node, Operation, walk
 from standfast.model.terms import find_terms
 
 # A 20 x 20 prior covariance fits. Larger data in a prior is, as a rule, measurements or a map.
@@ -81,6 +81,8 @@ def find_hyperparameters(
             uses[node.name] = replace(first, wall=first.wall or use.wall)
     for name in (_check_asked(model, flow, name) for name in asked):
         uses.setdefault(name, Use(name, flow.data[name], "unknown", "unknown", wall=True))
+    for name in _switches(flow) & uses.keys():
+        uses[name] = replace(uses[name], wall=True)
     found, skipped = [], []
     for name, use in uses.items():
         declared, size = flow.data[name].type, np.size(model.data[name])
@@ -103,6 +105,19 @@ def _observed(flow: Flow) -> set[str]:
     outcomes = flow.data_in(*(d.outcome for d in densities if not flow.varies(d.outcome)))
     read = flow.data_in(*(term.node for term in terms))
     return outcomes | {name for name in read if not flow.data[name].type.is_scalar}
+
+
+def _switches(flow: Flow) -> set[str]:
+    """Return the variables that are compared with a parameter, or that bound a transformed one."""
+    program = flow.program
+    limits: list[Node | None] = [
+        node
+        for node in walk(*(program.blocks.get(b) for b in ("transformed parameters", "model")))
+        if isinstance(node, Operation) and node.operator[0] in "<>" and flow.varies(node)
+    ]
+    for declaration in program.declarations("transformed parameters").values():
+        limits += [declaration.type.lower, declaration.type.upper]
+    return flow.influences(*limits)
 
 
 def _check_asked(model: Model, flow: Flow, name: str) -> str:

@@ -11,8 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from standfast.arrays import Matrix
+from standfast.arrays import Array, Matrix, Vector
 from standfast.model import transport
+from standfast.model.arithmetic import evaluate
 from standfast.model.dataflow import Flow, trace
 from standfast.model.distributions import SIDES, signature
 from standfast.model.edits import Edit, append, apply, prepend, replace
@@ -37,8 +38,9 @@ from standfast.model.terms import compact, find_terms
 from standfast.model.tokens import scan
 from standfast.model.transport import FIXED_PREFIX, JACOBIAN, WIDTHS
 
-# Values follow a bound over this many posterior sds. Fewer would rest on few draws.
-WIDTH_IN_SDS = 3.0
+# Values follow a bound over so many posterior sds. A narrow band rests on few draws, and a wide
+# one adds the noise of draws that the bound does not touch. The nearest of the draws decide.
+NARROWEST, WIDEST, NEAREST_SHARE = 0.4, 3.0, 0.02
 # With fewer elements, a prior's score is quiet enough as it is.
 MANY_ELEMENTS = 8
 _MOVES = ("shift", "stretch")
@@ -138,11 +140,12 @@ def scoring_copy(
             shift, stretch = (slots((move, name)) for move in _MOVES)
             prelude.append(transport.move_affine(name, declaration.type, fixed, shift, stretch))
         elif name in bounded:
-            offset = sum(map(len, widths))
-            prelude.append(
-                transport.move_bounded(flow, name, bounded[name], fixed, shifted, offset)
-            )
-            widths.append(WIDTH_IN_SDS * values.get(name, np.zeros((1, 0))).std(axis=0))
+            offsets = {}
+            for side in bounded[name]:
+                offsets[side] = sum(map(len, widths))
+                bound = evaluate(flow, getattr(declaration.type, side), model.data)
+                widths.append(_widths(values.get(name, np.zeros((1, 0))), bound))
+            prelude.append(transport.move_bounded(flow, name, offsets, fixed, shifted))
 
     frozen = list(_frozen(flow))
     inner = [e for e in renames if _inside(e, frozen)]
@@ -162,6 +165,14 @@ def scoring_copy(
     copy = load(model, apply(program.text, edits), {**given, WIDTHS: width})
     check_copy(model, copy, draws[:checks])
     return Scoring(copy, slots, neutral, flow)
+
+
+def _widths(draws: Matrix, bound: Array | None) -> Vector:
+    """Return how far from a bound each element follows it: less far if no draws are near it."""
+    sd, gap = draws.std(axis=0), np.zeros(draws.shape[1])
+    if bound is not None and bound.size in (1, draws.shape[1]):
+        gap = np.quantile(np.abs(draws - bound.ravel()), NEAREST_SHARE, axis=0)
+    return np.maximum(WIDEST * sd - 2 * gap, NARROWEST * sd)
 
 
 def _inside(part: Node | Edit, spans: list[Node]) -> bool:

@@ -9,7 +9,9 @@ arithmetic and assignments. It is more wary the further it gets from a plain arg
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-from standfast.model.arithmetic import constant, is_integer
+import numpy as np
+
+from standfast.model.arithmetic import constant, evaluate, is_integer
 from standfast.model.calls import inner_densities
 from standfast.model.dataflow import RESHAPING, Flow, operands
 from standfast.model.distributions import SIDES, Density, signature
@@ -121,7 +123,8 @@ def _roots(flow: Flow) -> Iterator[Site]:
                     yield node, replace(use, containers=False)
             for node in scales:
                 use = Use(f"{name}: scale", node, "scale", "scale", containers=False)
-                yield node, use.scalars_only if flow.varies(node) else use
+                if not np.array_equal(evaluate(flow, node, {}), 1):
+                    yield node, use.scalars_only if flow.varies(node) else use
         if z and term.role == "layer":
             # The scalars that go into a function with z, as into brms's horseshoe.
             for name, values in flow.values.items():
@@ -146,6 +149,9 @@ def _arguments(flow: Flow, term: Term, density: Density) -> Iterator[Site]:
     twin = term.role == "layer" and standard_variable(
         flow, density.outcome, density.distribution, arguments
     )
+    # Deviations around zero have their mean elsewhere in the model, so that 0 is no choice.
+    mean = evaluate(flow, by_kind.get("location"), {})
+    centred = flow.varies(by_kind.get(spread)) and mean is not None and not mean.any()
     ends = [(a.name, a.kind, node) for a, node in zip(described, arguments, strict=True)]
     if isinstance(density.node, Tilde) and (truncation := density.node.truncation):
         by_kind |= {side: end for side in SIDES if (end := getattr(truncation, side))}
@@ -156,7 +162,7 @@ def _arguments(flow: Flow, term: Term, density: Density) -> Iterator[Site]:
         use = Use(f"{title}: {name}", density.node, kind, kind, beside, spread, outcome)
         if kind in SIDES:
             yield from _end(flow, node, use)
-        elif not (twin and kind in ("location", "scale")):
+        elif not (twin and kind in ("location", "scale")) and not (kind == "location" and centred):
             tie = (normalised(program, term, density).node, name)
             yield node, replace(use, wall=kind == "unknown", tie=tie)
 

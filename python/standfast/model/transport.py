@@ -64,12 +64,11 @@ def move_affine(name: str, declared: Type, fixed: Text, shift: str, stretch: str
     return f"{free_type(declared, fixed)} {name}; {loops} {JACOBIAN} += {count} * {stretch};"
 
 
-def move_bounded(
-    flow: Flow, name: str, moving: list[str], fixed: Text, moved: Text, offset: int
-) -> str:
+def move_bounded(flow: Flow, name: str, offsets: dict[str, int], fixed: Text, moved: Text) -> str:
     """θ gains δ φ(θ) for a bound that gains δ. φ is 1 at that bound and 0 at the other one.
 
-    It falls off as exp(-distance / width), with each element's width in the data.
+    It falls off as exp(-distance / width), with the widths for each side that moves in the data,
+    from that side's offset on.
     """
     declared = flow.parameters[name].type
 
@@ -78,9 +77,10 @@ def move_bounded(
             node = getattr(declared, side)
             return f"({text(node)})" + ("" if is_scalar(flow, node) else at)
 
-        old, width = f"{FIXED_PREFIX}{name}{at}", f"{WIDTHS}[{offset} + {position}]"
+        old = f"{FIXED_PREFIX}{name}{at}"
         lines, slopes = [f"{name}{at} = {old};"], []
-        for side in moving:
+        for side, offset in offsets.items():
+            width = f"{WIDTHS}[{offset} + {position}]"
             other, sign = ("lower", 1) if side == "upper" else ("upper", -1)
             here, pull = end(side, fixed), f"standfast_{side}"
             decay = f"exp({sign} * ({old} - {here}) / {width})"

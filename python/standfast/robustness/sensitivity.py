@@ -33,8 +33,9 @@ from standfast.robustness.steps import find_step
 
 # Draws that size the steps and fit the control variates, and those at which copies are checked.
 PILOT, CHECKS = 256, 4
-# A wall counts if moving it by this many steps shuts out any draw.
-WALL_REACH = 0.05
+# A wall counts if moving it by this many steps shuts out any draw, and a jump if the score then
+# misses this share of the change. For a smooth density it misses under 1%.
+WALL_REACH, UNSEEN_SHARE = 0.05, 0.03
 # A refit moves this many steps, where the error of a central difference is near 1%...
 REFIT_STEP = 0.1
 # ...or less, so that no mean is expected to move by more than this many sds.
@@ -177,12 +178,17 @@ class _Job:
         return find_step(flow, subject, self._known, self._draws, profile)
 
     def _meets_wall(self, subject: Hyperparameter | Component, step: float) -> bool:
-        """A move that shuts out some draws meets a wall. One that shuts out all is invalid."""
+        """Whether a move takes draws over a wall or a jump of the density, which no score sees."""
         if isinstance(subject, Component) or not subject.use.wall:
             return False
-        moves = (WALL_REACH * step, -WALL_REACH * step)
-        shut = [np.isinf(self._log_density(subject.direction, self.pilot, move)) for move in moves]
-        return any(0 < out.mean() < 1 for out in shut)
+        at = partial(self._log_density, subject.direction, self.pilot)
+        up, down = at(WALL_REACH * step), at(-WALL_REACH * step)
+        if np.isinf(up).any() or np.isinf(down).any():
+            # A move that shuts out every draw has only reached an invalid value.
+            return any(0 < np.isinf(side).mean() < 1 for side in (up, down))
+        score = (at(scores.FINE * step) - at(-scores.FINE * step)) / (2 * scores.FINE)
+        unseen = (up - down) / (2 * WALL_REACH) - score
+        return bool(np.abs(unseen - np.median(unseen)).mean() > UNSEEN_SHARE * (1 + score.std()))
 
     def _direct(self, moved: scores.Moved) -> DirectTerm:
         return DirectTerm(moved, self.pilot, self._rough, self.estimates.sd)

@@ -82,7 +82,7 @@ def _reading(result: Result, most: int) -> Text:
         names = [row["quantity"] for row in rows if row["diagnosis"] == diagnosis]
         reading = sentence(READINGS[diagnosis], listed([Code(name) for name in names], 3))
         if diagnosis == "conflict" and (row := statements.get(names[0])):
-            reading = sentence("{} Look at {}.", reading, _statement(row))
+            reading = sentence("{} The strongest pull is from {}.", reading, _statement(row))
         text = sentence("{} {}", text, reading) if text else reading
     return text
 

@@ -13,7 +13,6 @@ from standfast.report.blocks import (
     Row,
     Table,
     Text,
-    joined,
     sentence,
 )
 from standfast.report.facts import focus, option, posterior_of, spread
@@ -29,7 +28,8 @@ def brief(result: Result) -> Iterator[Block]:
         yield _table(result, rows, way=False)
     flips = [row for row in result.get("flip", ()) if row["quantity"] == focus(result)]
     if found := [row for row in flips if exists(row["value"])]:
-        yield Paragraph(joined([_flip(result, row) for row in found]))
+        nearest = min(found, key=lambda row: abs(row["value"] - row["current"]))
+        yield Paragraph(_flip(result, nearest))
 
 
 def full(result: Result) -> Iterator[Block]:
@@ -109,10 +109,14 @@ def _flip(result: Result, row: Row) -> Text:
     start = number(row["current"], 4)
     if not exists(row["value"]):
         words = "{} {} {} when {} goes from {} to {}."
-        return sentence(words, subject, stays, threshold, named(row), start, _end(row, "searched"))
+        return sentence(
+            words, subject, stays, threshold, named(result, row), start, _end(row, "searched")
+        )
     proof = "as a refit confirms" if row["confirmed"] else "but no refit confirmed it"
     words = "{} {} {} once {} goes from {} to about {}, {}."
-    return sentence(words, subject, does, threshold, named(row), start, _end(row, "value"), proof)
+    return sentence(
+        words, subject, does, threshold, named(result, row), start, _end(row, "value"), proof
+    )
 
 
 def _end(row: Row, key: str) -> str:
