@@ -85,7 +85,7 @@ def test_nuts_in_the_span_equals_nuts_on_all_of_the_networks_weights():
     whole = run_cmdstan(model, "sample", 1, True, chains=1, iter_sampling=8000).parameters[0]
     draws, inputs = sampler.nuts(job), job.regression.inputs(np.linspace(-1, 1, 9))
     ours, theirs = (job.regression.predict(w, inputs) for w in (draws.weights, whole[:, 1:]))
-    assert data.span(job.inputs, job.rows.counts)[0].shape[1] < 10
+    assert data.span(job.inputs, job.rows.counts)[0].shape[1] < job.inputs.shape[1] - 5
     assert np.log(draws.variances).mean() == pytest.approx(whole[:, 0].mean(), abs=0.04)
     assert np.abs((ours.mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0)).max() < 0.1
     np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.15)

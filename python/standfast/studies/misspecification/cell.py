@@ -83,7 +83,9 @@ def _curve(
     """Return the predictive mean and 95% interval on an even grid over [-1, 1], and the data."""
     predictions = regression.predict(weights, regression.inputs(CURVE))
     # One noise for all x keeps the band smooth. A point estimate has one draw, which is repeated.
-    noise = np.sqrt(variances) * rng.normal(size=max(len(variances), PAPER.draws))
+    noise = np.sqrt(variances) * rng.normal(
+        size=len(variances) if len(variances) > 1 else PAPER.draws
+    )
     lower, upper = np.quantile(predictions + noise[:, None], [0.025, 0.975], axis=0)
     rows = merged(training)
     parts = {"mean": predictions.mean(axis=0), "lower": lower, "upper": upper}

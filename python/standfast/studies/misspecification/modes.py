@@ -1,4 +1,4 @@
-"""The two fits that start from Stan's optimiser: Laplace's approximation, and maximum likelihood."""
+"""The fits that start from Stan's optimiser: Laplace's approximation and maximum likelihood."""
 
 from typing import Any
 
