@@ -65,9 +65,12 @@ def main() -> None:
     parser.add_argument("--max-megabytes", type=float, default=np.inf, help="of a case's data")
     arguments = parser.parse_args()
     results, failures = [], []
-    for program in sorted(arguments.cases.glob(f"*{arguments.match}*.stan")):
+    for program in sorted(arguments.cases.glob("*.stan")):
         data = program.with_suffix(".json")
-        if data.stat().st_size > 1e6 * arguments.max_megabytes:
+        if (
+            arguments.match not in program.stem
+            or data.stat().st_size > 1e6 * arguments.max_megabytes
+        ):
             continue
         try:
             model = Model(program, data, engine="stanli")

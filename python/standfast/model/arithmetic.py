@@ -65,6 +65,12 @@ def constant(flow: Flow, node: Node | None) -> float | None:
     return None if value is None or value.ndim else float(value)
 
 
+def equals(flow: Flow, node: Node | None, values: Mapping[str, Any], number: Any) -> bool:
+    """Whether each element of an expression is known to be this number."""
+    found = evaluate(flow, node, values)
+    return found is not None and bool((found == number).all())
+
+
 def is_integer(flow: Flow, node: Node) -> bool:
     """Whether Stan may compute it in integers, where a quotient is rounded."""
     node = unwrap(node)

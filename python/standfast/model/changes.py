@@ -79,7 +79,7 @@ def _with_values(model: Model, parts: list[str]) -> Model:
         for key, rate in hyper.direction.items():
             if isinstance(key, Element):
                 values = data.setdefault(key.name, model.data[key.name].copy())
-                values[key.index] = value if rate == 1 else values[key.index] + rate * distance
+                values[key.indices] = value if rate == 1 else values[key.indices] + rate * distance
             elif isinstance(key, Node):
                 edits.append(replace(key, f"({float(value)!r})"))
     # A literal bound that repeats a variable's value goes with it.

@@ -10,7 +10,7 @@ import numpy as np
 
 from standfast.arrays import Array
 from standfast.errors import InputError
-from standfast.model.arithmetic import constant, evaluate
+from standfast.model.arithmetic import constant, equals
 from standfast.model.dataflow import Flow, trace
 from standfast.model.distributions import SIDES
 from standfast.model.model import Model
@@ -25,15 +25,20 @@ MAX_ELEMENTS = 400
 MAX_ASKED_ELEMENTS = 2_000
 # Stan's own tolerance for a constraint.
 TOLERANCE = 1e-8
-_CURVED = ("unit_vector", "cholesky_factor_corr", "row_stochastic_matrix")
-_CURVED += ("column_stochastic_matrix", "sum_to_zero_matrix")
+_CURVED = (
+    "unit_vector",
+    "cholesky_factor_corr",
+    "row_stochastic_matrix",
+    "column_stochastic_matrix",
+    "sum_to_zero_matrix",
+)
 
 
 class Element(NamedTuple):
-    """One number of a data variable. `index` starts at 0."""
+    """One number of a data variable. Its `indices` start at 0."""
 
     name: str
-    index: tuple[int, ...]
+    indices: tuple[int, ...]
 
 
 # How fast each literal (a node), element of data or exponent moves with a perturbation.
@@ -83,7 +88,8 @@ def find_hyperparameters(
         uses.setdefault(name, Use(name, flow.data[name], "unknown", "unknown", wall=True))
     for name in _switches(flow) & uses.keys():
         uses[name] = replace(uses[name], wall=True)
-    found, skipped = [], []
+    found: list[Hyperparameter] = []
+    skipped = []
     for name, use in uses.items():
         declared, size = flow.data[name].type, np.size(model.data[name])
         if declared.members or declared.base in _CURVED or "complex" in declared.base:
@@ -206,7 +212,7 @@ def _tie_bounds(model: Model, flow: Flow, found: list[Hyperparameter]) -> list[H
     for one in sorted(found, key=lambda h: h.element is None):
         declared = flow.parameters.get(one.use.outcome or "")
         bound = declared and one.use.kind in SIDES and getattr(declared.type, one.use.kind)
-        if bound and np.array_equal(evaluate(flow, bound, model.data), one.value):
+        if bound and equals(flow, bound, model.data, one.value):
             first = ends.setdefault((one.use.outcome, one.use.kind), one)
             if first is not one and one.element is None:
                 first.direction.update(one.direction)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from standfast.errors import InputError
-from standfast.model.arithmetic import evaluate
+from standfast.model.arithmetic import equals, evaluate
 from standfast.model.dataflow import Flow, trace
 from standfast.model.distributions import POSITIVE, SIDES, Density, density_of, signature
 from standfast.model.edits import Edit, append, apply, replace
@@ -153,9 +153,7 @@ def _bounds(
         bound = getattr(declared, side)
         was, now = evaluate(flow, bound, data), evaluate(flow, wanted.get(side), data)
         repeats = was is not None and any(
-            (end := evaluate(flow, _ends(program, d).get(side), data)) is not None
-            and (end == was).all()
-            for d in old
+            equals(flow, _ends(program, d).get(side), data, was) for d in old
         )
         firm = bool(bound) and (is_structural(flow, declared, side) or was is None)
         tighter = was is not None and now is not None and bool((inward * (now - was) > 0).all())

@@ -96,7 +96,7 @@ class Movable:
         for key, rate in direction.items():
             if isinstance(key, Element):
                 values = data.setdefault(key.name, self.model.data[key.name].copy())
-                values[key.index] += distance * rate
+                values[key.indices] += distance * rate
             else:
                 rest[key] = rate
         if rest:

@@ -9,9 +9,7 @@ arithmetic and assignments. It is more wary the further it gets from a plain arg
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from standfast.model.arithmetic import constant, evaluate, is_integer
+from standfast.model.arithmetic import constant, equals, is_integer
 from standfast.model.calls import inner_densities
 from standfast.model.dataflow import RESHAPING, Flow, operands
 from standfast.model.distributions import SIDES, Density, signature
@@ -123,7 +121,7 @@ def _roots(flow: Flow) -> Iterator[Site]:
                     yield node, replace(use, containers=False)
             for node in scales:
                 use = Use(f"{name}: scale", node, "scale", "scale", containers=False)
-                if not np.array_equal(evaluate(flow, node, {}), 1):
+                if not equals(flow, node, {}, 1):
                     yield node, use.scalars_only if flow.varies(node) else use
         if z and term.role == "layer":
             # The scalars that go into a function with z, as into brms's horseshoe.
@@ -150,8 +148,7 @@ def _arguments(flow: Flow, term: Term, density: Density) -> Iterator[Site]:
         flow, density.outcome, density.distribution, arguments
     )
     # Deviations around zero have their mean elsewhere in the model, so that 0 is no choice.
-    mean = evaluate(flow, by_kind.get("location"), {})
-    centred = flow.varies(by_kind.get(spread)) and mean is not None and not mean.any()
+    centred = flow.varies(by_kind.get(spread)) and equals(flow, by_kind.get("location"), {}, 0)
     ends = [(a.name, a.kind, node) for a, node in zip(described, arguments, strict=True)]
     if isinstance(density.node, Tilde) and (truncation := density.node.truncation):
         by_kind |= {side: end for side in SIDES if (end := getattr(truncation, side))}

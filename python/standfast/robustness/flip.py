@@ -140,7 +140,7 @@ class _Search:
         gap, gain = self._gap(goal, estimates), GREATEST_GAIN if self.doubles else 2 * REACH
         if not abs(gap) <= gain * abs(slope):
             return None
-        row = {"quantity": estimates.quantities.labels[q], "goal": goal}
+        row: dict[str, Any] = {"quantity": estimates.quantities.labels[q], "goal": goal}
         row |= {"hyperparameter": self.hyper.label, **where(estimates.fit.model, self.hyper.place)}
         row |= {"current": self.hyper.value, "value": None, "refit": None, "confirmed": False}
         near, far = self._bracket(goal, gap, -gap / slope)

@@ -32,8 +32,18 @@ CHECKED, CHECK_TOLERANCE = 3, 0.1
 # A disagreement of under this many sds for a whole step changes no reading.
 NEGLIGIBLE_SHIFT = 0.02
 
-COLUMNS = ("quantity", "hyperparameter", "line", "value", "derivative", "mcse", "step", "shift")
-COLUMNS += ("sd_derivative", "reliable")
+COLUMNS = (
+    "quantity",
+    "hyperparameter",
+    "line",
+    "value",
+    "derivative",
+    "mcse",
+    "step",
+    "shift",
+    "sd_derivative",
+    "reliable",
+)
 
 
 def check_hyper(model: Model, hyper: Sequence[str]) -> None:
@@ -74,8 +84,8 @@ def prior_findings(
     reasons = list(dict.fromkeys(reason for column in columns for reason in column.reasons))
     if not np.all(sound):
         loose = ~np.array(sound)
-        hypers = named([column.subject.label for column in columns], loose.any(axis=1))
-        quantities = named(labels, loose.any(axis=0))
+        hypers = named([column.subject.label for column in columns], loose.sum(axis=1))
+        quantities = named(labels, loose.sum(axis=0))
         reasons.append(
             f"The draws do not pin down the effect of {hypers} on {quantities}. "
             "Ask about fewer quantities with --of, or try a value with --what-if."

@@ -44,6 +44,8 @@ REFIT_MOVE = 0.5
 MAX_REFITS = 40
 REFITTED = ("advi", "fullrank")
 
+Subject = Hyperparameter | Component
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -53,7 +55,7 @@ class Column:
     `reasons` say what was wrong with the refits.
     """
 
-    subject: Hyperparameter | Component
+    subject: Subject
     step: float
     mean: Vector
     mcse: Vector
@@ -84,7 +86,7 @@ def _sensitivities(estimates: Estimates, asked: tuple[str, ...]) -> Sensitivitie
     hypers, skipped = find_hyperparameters(fit.model, asked)
     components, unclear = find_components(parse(fit.model.code))
     skipped += [skip(fit.model, node, reason) for node, reason in unclear]
-    subjects = [*hypers, *components] if len(fit.sample) else []
+    subjects: list[Subject] = [*hypers, *components] if len(fit.sample) else []
     pilot = fit.sample.points
     if len(pilot):
         pilot = pilot[fit.sample.resample(PILOT, np.random.default_rng(fit.seed))]
@@ -115,7 +117,7 @@ def by_refits(estimates: Estimates, movable: Movable, column: Column) -> Column:
 @dataclass(frozen=True, eq=False)
 class _Job:
     estimates: Estimates
-    subjects: list[Hyperparameter | Component]
+    subjects: list[Subject]
     pilot: Matrix
     movable: Movable
     skipped: list[dict[str, Any]]
@@ -170,14 +172,14 @@ class _Job:
         except (InputError, RewriteError):
             return np.full(len(points), -np.inf)
 
-    def _step(self, subject: Hyperparameter | Component) -> float:
+    def _step(self, subject: Subject) -> float:
         if isinstance(subject, Component):
             return 1.0
         profile = partial(self._log_density, subject.direction, self.pilot[: 2 * CHECKS])
         flow = trace(parse(self.estimates.fit.model.code))
         return find_step(flow, subject, self._known, self._draws, profile)
 
-    def _meets_wall(self, subject: Hyperparameter | Component, step: float) -> bool:
+    def _meets_wall(self, subject: Subject, step: float) -> bool:
         """Whether a move takes draws over a wall or a jump of the density, which no score sees."""
         if isinstance(subject, Component) or not subject.use.wall:
             return False
@@ -193,7 +195,7 @@ class _Job:
     def _direct(self, moved: scores.Moved) -> DirectTerm:
         return DirectTerm(moved, self.pilot, self._rough, self.estimates.sd)
 
-    def _by_gradient(self, steps: dict[Any, float]) -> dict[Any, Column]:
+    def _by_gradient(self, steps: dict[Subject, float]) -> dict[Subject, Column]:
         scoring, estimates = self._scoring, self.estimates
         assert scoring is not None
         rates = scoring.slots.matrix([s.direction for s in steps]) * np.c_[list(steps.values())]
@@ -220,7 +222,7 @@ class _Job:
             if found and np.isfinite(perturbation.held[:, index]).all()
         }
 
-    def _by_reloading(self, subject: Hyperparameter | Component, step: float) -> Column:
+    def _by_reloading(self, subject: Subject, step: float) -> Column:
         estimates = self.estimates
         at = lru_cache(maxsize=4)(lambda steps: self.movable.at(subject.direction, steps * step))
 
@@ -239,7 +241,7 @@ class _Job:
 
 
 def _column(
-    subject: Hyperparameter | Component,
+    subject: Subject,
     step: float,
     found: Derivatives,
     perturbation: Scores,

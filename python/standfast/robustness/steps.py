@@ -44,8 +44,7 @@ def find_step(
         step = np.sqrt(abs(values[0] * values[1])).mean() / 2 if complete else None
     elif kind in SIDES and complete:
         step = abs(_own(hyper, values[0]) - hyper.value)
-    elif kind in SIDES and hyper.use.outcome in draws:
-        outcome = draws[hyper.use.outcome]
+    elif kind in SIDES and (outcome := draws.get(hyper.use.outcome or "")) is not None:
         step = np.sqrt(np.median((outcome - hyper.value) ** 2, axis=0)).min(initial=np.inf)
     elif kind == "probability":
         step = size * (1 - size)
@@ -58,7 +57,7 @@ def find_step(
 
 def _own(hyper: Hyperparameter, values: Array) -> float:
     """Return the element that goes with this one, or else a typical element."""
-    index = hyper.element.index if hyper.element else ()
+    index = hyper.element.indices if hyper.element else ()
     if values.ndim == len(index) and np.less(index, values.shape).all():
         return float(values[index])
     return float(np.median(values))

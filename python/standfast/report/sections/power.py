@@ -50,8 +50,8 @@ def full(result: Result) -> Iterator[Block]:
         [
             [
                 Code(prior["quantity"]),
-                fixed(prior["sensitivity"]),
-                fixed(likelihood.get("sensitivity")),
+                fixed(prior["sensitivity"], 3),
+                fixed(likelihood.get("sensitivity"), 3),
                 prior["diagnosis"] or "",
                 _statement(statements.get(prior["quantity"])) if prior["diagnosis"] else "",
             ]
