@@ -58,7 +58,11 @@
 
   set figure.caption(separator: [. ])
   show figure: set block(above: 1.6em, below: 1.6em)
+  // Only a long table may run on to the next page.
   show figure.where(kind: "quarto-float-tbl"): set block(breakable: true)
+  show figure.where(kind: "quarto-float-tbl"): it => block(above: 1.6em, below: 1.6em, layout(page => {
+    block(breakable: measure(it, width: page.width).height > 11cm, it)
+  }))
   show figure.caption: it => block(width: 100%, above: 0pt, below: 0pt, sticky: it.position == top, align(left, quiet(it)))
 
   set table(

@@ -31,7 +31,7 @@ def failed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("private folder")
     (folder / "m.stan").write_text(PROGRAM)
     (folder / "d.json").write_text(json.dumps({"N": 4, "y": ROWS}))
-    script = '#!/bin/sh\n[ "$1" = --version ] && echo 1.6.0 && exit\necho "ERROR: no font"; exit 1'
+    script = '#!/bin/sh\n[ "$1" = --version ] && echo 1.9.0 && exit\necho "ERROR: no font"; exit 1'
     (folder / "quarto").write_text(script)
     (folder / "quarto").chmod(0o755)
     arguments = [folder / "m.stan", folder / "d.json", "--json", folder / "r.json"]

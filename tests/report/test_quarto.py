@@ -22,7 +22,7 @@ def bare(made):
 def install(tmp_path_factory, monkeypatch):
     def install(body):
         script = tmp_path_factory.mktemp("bin") / "quarto"
-        script.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo 1.6.0 && exit\n{body}\n')
+        script.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo 1.9.0 && exit\n{body}\n')
         script.chmod(0o755)
         monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
 

@@ -18,7 +18,7 @@ def test_it_leads_with_the_result_the_verdict_and_the_prior(made):
     result["run"]["options"]["of"] = ["mu", "tau"]
     assert words(result).startswith(
         "mu has mean 4.9 and sd 2.2. Its 95% interval, 0.6 to 9.2, lies above 0. "
-        "Trusted. Computed by importance sampling in 0.04 s, and its checks passed. "
+        "Trusted. Importance sampling passed the checks, in 0.04 s. "
         "The prior that moves it most is mu ~ normal: sigma (line 4): going from 5 to 10 would "
         "raise its mean by 0.44 (0.2 sd), to first order."
     )

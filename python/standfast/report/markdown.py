@@ -29,8 +29,8 @@ from standfast.report.blocks import (
 from standfast.report.paths import last_name, without_folders
 from standfast.report.words import one_line
 
-# About a page. The JSON has every row.
-MOST_ROWS = 30
+# A table that fits a page is shown whole. Of a longer one the head is enough: the JSON has it all.
+PAGE_ROWS, HEAD_ROWS = 30, 15
 MOST_ITEMS = 20
 
 # What Pandoc or Quarto reads as markup anywhere in a line, and what opens a block at its start.
@@ -106,7 +106,7 @@ def _bullets(items: Sequence[Text]) -> str:
 
 
 def _table(table: Table, index: int) -> str:
-    rows, remark = table.head(MOST_ROWS)
+    rows, remark = table.head(PAGE_ROWS if len(table.rows) <= PAGE_ROWS else HEAD_ROWS)
     rule = ["--:" if side == "r" else ":--" for side in table.alignment]
     cells = [map(inline, table.columns), rule, *(map(_cell, row, table.alignment) for row in rows)]
     parts = ["\n".join(f"| {' | '.join(row)} |" for row in cells)]

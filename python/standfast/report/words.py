@@ -94,6 +94,11 @@ def listed(items: Sequence[Text], limit: int = 4) -> tuple[Span, ...]:
     return sentence("{} and {}", joined(items[:-1], ", "), items[-1])
 
 
+def capitalised(text: str) -> str:
+    """Start a sentence with `text`, and keep the capitals that it has."""
+    return text[:1].upper() + text[1:]
+
+
 def shortened(text: str, width: int) -> str:
     """Cut the middle out of a long name: its end often holds the index that tells it apart."""
     if len(text) <= width:

@@ -5,7 +5,7 @@ from functools import partial
 
 from standfast.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Result, Table
 from standfast.report.facts import method_name
-from standfast.report.words import duration, exists, fixed, number, percent
+from standfast.report.words import capitalised, duration, exists, fixed, number, percent
 
 _whole = partial(fixed, decimals=0)
 # Each measure's name, its format, and how to read it.
@@ -58,7 +58,7 @@ def _rung(rung: Result) -> str:
     took = f" ({duration(rung['seconds'])})" if rung.get("seconds") else ""
     outcome = "passed" if rung["passed"] else "did not pass"
     why = f": {rung['why'].rstrip('.')}" if rung.get("why") else ""
-    return f"{name[0].upper()}{name[1:]}{took} {outcome}{why}."
+    return f"{capitalised(name)}{took} {outcome}{why}."
 
 
 def _figures(result: Result) -> Iterator[Block]:

@@ -32,7 +32,7 @@ from standfast.report.facts import (
 from standfast.report.words import MOST_DIGITS, fixed, number
 
 # The terminal's screen also holds the posterior and the other findings.
-BRIEF_ROWS, FULL_ROWS = 3, 20
+BRIEF_ROWS = 3
 LONGEST_QUOTE = 50
 SHIFT = (
     r"\text{shift} = \frac{\mathrm{d}\,\mathrm{E}[g]}{\mathrm{d}\alpha} \times "
@@ -99,7 +99,7 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
             Code("--what-if"),
         )
     )
-    yield _table(result, rows[:FULL_ROWS], errors=True)
+    yield _table(result, rows, errors=True)
     if (name := focus(result)) and (own := ranked_shifts(result, name)):
         yield Figure(
             "shifts",
@@ -113,7 +113,7 @@ def _shifts(result: Result, rows: Sequence[Row]) -> Iterator[Block]:
             rows_height(min(len(own), prior.MOST_HYPERPARAMETERS)),
         )
     hyperparameters, quantities, _ = prior.shift_matrix(result)
-    if len(quantities) > 1:
+    if len(quantities) > 1 and notable:
         yield Figure(
             "sensitivity",
             "Shifts of the most sensitive quantities (columns) under the hyperparameters that "
@@ -154,7 +154,6 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
         + ". Shifts are in posterior sds, with their Monte Carlo errors."
         + " A question mark is a shift that the draws do not pin down." * doubtful,
         align="lrrlr" if several else "lrrr",
-        whole=True,
     )
 
 

@@ -28,7 +28,7 @@ from standfast.report.facts import (
     spread,
 )
 from standfast.report.sections.prior import ends, named
-from standfast.report.words import duration, exists, fixed, measured, number, percent
+from standfast.report.words import capitalised, duration, exists, fixed, measured, number, percent
 
 # A change of the sd is worth a sentence from this share on, if the mean moves by less.
 NOTABLE_WIDTH = 0.2
@@ -81,8 +81,8 @@ def trust(result: Result) -> Callout:
     """Return the verdict on the accuracy of the numbers, with its reasons."""
     method = method_name(result["method"])
     if result["trusted"]:
-        took = f" in {duration(result['seconds'])}" if exists(result.get("seconds")) else ""
-        return Callout("good", "Trusted", f"Computed by {method}{took}, and its checks passed.")
+        took = f", in {duration(result['seconds'])}" if exists(result.get("seconds")) else ""
+        return Callout("good", "Trusted", f"{capitalised(method)} passed the checks{took}.")
     if has_numbers(result):
         words = f"The numbers below, from {method}, may be wrong:"
     else:
