@@ -29,10 +29,7 @@ def build() -> typer.Typer:
     app.callback()(_options)
     for group, prefix, names in ((app, "", COMMANDS), (study, "study_", STUDIES)):
         for name in names:
-            try:  # UNTIL-LANDED
-                group.command(name)(import_module(f"standfast.cli.{prefix}{name}").command)
-            except ModuleNotFoundError:
-                pass
+            group.command(name)(import_module(f"standfast.cli.{prefix}{name}").command)
     app.add_typer(study, name="study")
     return app
 
@@ -69,11 +66,10 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("STANDFAST_DEBUG"):
             raise
-        advice = "" if isinstance(error, OSError) else "\nThis is a fault in standfast. "
-        _fail(
-            f"{type(error).__name__}: {error}{advice and advice + 'STANDFAST_DEBUG=1 shows where.'}",
-            FAILED,
-        )
+        if isinstance(error, OSError):
+            _fail(f"{error.strerror or error}: {error.filename or 'a file'}.", FAILED)
+        advice = "This is a fault in standfast. Set STANDFAST_DEBUG=1 to see where."
+        _fail(f"{type(error).__name__}: {error}\n{advice}", FAILED)
 
 
 def _fail(message: str, status: int) -> NoReturn:

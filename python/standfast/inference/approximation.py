@@ -50,8 +50,9 @@ def check_approximation(
         )
     if (wrong := (stretches > limit) & first).any():
         reasons.append(
-            f"The sd of {named(labels, wrong)} is wrong: at worst {ratio[np.nanargmax(stretches)]:.2f}"
-            " times what importance sampling finds. Use the method auto or nuts."
+            f"The sd of {named(labels, wrong)} is wrong: at worst "
+            f"{ratio[np.nanargmax(stretches)]:.2f} times what importance sampling finds. "
+            "Use the method auto or nuts."
         )
     if (wrong := (np.isnan(shifts) | np.isnan(stretches)) & first).any():
         reasons.append(f"The moments of {named(labels, wrong)} could not be checked.")

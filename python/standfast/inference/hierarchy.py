@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from standfast.arrays import Indices, Matrix, Vector
+from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.inference.arrowhead import factor_hessians, scatter
 from standfast.inference.conditional import Conditionals, find_conditionals
 from standfast.inference.optimise import minimise
@@ -22,8 +22,10 @@ DIFFERENCE = 0.02
 EXACT, EXACT_STEPS = 1e-7, 40
 # The search gives up after this many gradients, a fifth or so of what NUTS would take.
 MAX_GRADIENTS = 40_000
-# A scale moves by a factor of e² at most in one step.
-MAX_STEP = 2.0
+# In one step, a scale moves by a factor of e² at most, and a location by this many sds.
+MAX_STEP, MAX_SDS, FIRST_SD = 2.0, 100.0, 0.1
+# The logarithms of the scales are first moved together by each of these, to find the data's units.
+UNITS, UNIT_STEPS = np.array([0, -4, 4, -8, 8, -12, 12, 16]), 6
 
 
 def conditional_scale(model: Model, shape: Arrowhead, point: Vector, scale: Vector) -> Vector:
@@ -38,6 +40,11 @@ def _rescaled(shape: Arrowhead, diagonal: Vector, scale: Vector) -> Vector:
     return np.where(np.isfinite(found) & (found > 0), found, scale)
 
 
+def _constrained(model: Model, point: Vector) -> Array:
+    """A coordinate is constrained unless it is itself a parameter."""
+    return ~np.isin(point, model.constrain(point[None]))
+
+
 def choose_outer(
     model: Model, shape: Arrowhead, point: Vector, scale: Vector, rng: np.random.Generator
 ) -> Indices:
@@ -50,7 +57,7 @@ def choose_outer(
     gradients = model.gradient(point + np.vstack([np.zeros(model.size), moves, -moves]))[1]
     second = 2 * (gradients[1:].mean(axis=0) - gradients[0]) / PROBE_STEP**2
     score = np.nan_to_num(np.abs(second) * scale)
-    constrained = ~np.isin(point, model.constrain(point[None]))
+    constrained = _constrained(model, point)
     in_border = np.isin(np.arange(model.size), shape.border)
     if constrained.sum() > MAX_OUTER:
         constrained &= in_border
@@ -80,31 +87,40 @@ class Hierarchy:
         starts[:, self.outer] = values
         return find_conditionals(self.model, self.shape, starts, self.scale, tolerance, most)
 
-    def anchored_at(self, found: Conditionals) -> "Hierarchy":
-        scale = _rescaled(self.shape, found.factor.diagonal[0], self.scale)
-        return replace(self, anchor=found.points[0], scale=scale)
+    def anchored_at(self, found: Conditionals, index: int = 0) -> "Hierarchy":
+        scale = _rescaled(self.shape, found.factor.diagonal[index], self.scale)
+        return replace(self, anchor=found.points[index], scale=scale)
 
 
 def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
     """Return the hierarchy anchored at the marginal's mode, with the covariance there."""
+    outer = hierarchy.outer
+    constrained = _constrained(hierarchy.model, hierarchy.anchor)[outer]
+    if constrained.any():
+        tried = hierarchy.at(
+            hierarchy.anchor[outer] + np.outer(UNITS, constrained), 1.0, UNIT_STEPS
+        )
+        best = int(tried.log_marginal().argmax())
+        hierarchy = hierarchy.anchored_at(tried, best)
     for _ in range(2):
-        found = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
+        found = hierarchy.at(hierarchy.anchor[None, outer])
         hierarchy = hierarchy.anchored_at(found)
     if not np.isfinite(found.log_marginal()[0]):
         return None
-    if not len(hierarchy.outer):
+    if not len(outer):
         return hierarchy, np.empty((0, 0))
-    first = hierarchy.scale[hierarchy.outer]
-    objective = _Marginal(hierarchy, np.minimum(first * 10, np.maximum(first, 0.1)))
-    start, max_step = hierarchy.anchor[hierarchy.outer], np.maximum(MAX_STEP, first)
+    # A constrained coordinate has no units, and the others have those of their conditional sds.
+    sd = np.where(constrained, FIRST_SD, hierarchy.scale[outer])
+    objective, start = _Marginal(hierarchy, sd), hierarchy.anchor[outer]
+    max_step = np.where(constrained, MAX_STEP, MAX_SDS * sd)
     try:
         peak = minimise(objective, start, tolerance=1e-2, max_step=max_step)
     except _OverBudget:
         return None
     if not peak.converged:
         return None
-    best = objective.hierarchy
-    return best.anchored_at(best.at(peak.point[None])), np.linalg.inv(peak.hessian)
+    last = objective.hierarchy
+    return last.anchored_at(last.at(peak.point[None])), np.linalg.inv(peak.hessian)
 
 
 class _OverBudget(Exception):

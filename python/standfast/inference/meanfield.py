@@ -14,7 +14,7 @@ from standfast.model.model import Model
 FIXED_DRAWS = 32
 # 0.003 sd from the optimum, before the last Newton step.
 TOLERANCE = 1e-5
-MAX_ITERATIONS = 80
+MAX_ITERATIONS = 200
 # An sd that grows more than e-fold in one step throws the draws where Stan is slow or rejects.
 MAX_LOG_SD_STEP = 1.0
 MAX_SHRINKS = 6

@@ -17,8 +17,8 @@ STARTS = 4
 # Stan's own radius first. The others find a support that lies close to the origin, or far off.
 START_RADII = (2.0, 2.0, 0.1, 10.0, 100.0)
 TRIES_PER_RADIUS = 64
-LBFGS_ITERATIONS = 400
-NEWTON_ITERATIONS = 60
+LBFGS_ITERATIONS = 500
+NEWTON_ITERATIONS = 120
 # A tenth of an sd is near enough for a starting point.
 TOLERANCE = 1e-2
 # Two ends of a climb within one sd of each other are one mode.

@@ -71,7 +71,8 @@ def minimise(
             inverse = _bfgs(inverse, found[0] - point, found[2] - gradient)
             point, value, gradient = found
             age += 1
-        if found is None or age > patience:
+        # Where the function is not convex, updates learn little and a fresh Hessian pays sooner.
+        if found is None or age > (patience if positive else patience // 4):
             hessian, age = objective.hessian(point), 0
             inverse, positive = absolute_inverse(hessian)
     return Optimum(point, float(value), hessian, False, max_iterations)

@@ -59,8 +59,8 @@ def conform(
 ) -> dict[str, Any]:
     """Return the declared variables as int or float arrays. Others are dropped unread.
 
-    stanli checks sizes and constraints, but takes any array with the right count of values for a
-    vector, so the number of dimensions is checked here. `origin` names the data in messages.
+    Sizes and constraints are checked on loading, and the number of dimensions here.
+    `origin` names the data in messages.
     """
     arrays = {}
     for name, declaration in program.declarations("data").items():

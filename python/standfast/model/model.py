@@ -11,10 +11,11 @@ import numpy as np
 from standfast.arrays import Matrix, Vector
 from standfast.errors import InputError, UnsupportedProgram
 from standfast.files import PathLike
-from standfast.model.data import conform, encode, read_data
+from standfast.model.data import conform, encode, mismatch, read_data
 from standfast.model.engine import Engine
 from standfast.model.messages import compile_error, load_error
 from standfast.model.parser import parse
+from standfast.model.shapes import misshapen
 from standfast.model.source import Source, read_source, source_from
 from standfast.model.stanli_engine import StanliEngine, translate
 
@@ -123,6 +124,9 @@ class Model:
             else encode(value)
             for name, value in self.data.items()
         }
+        if parent is None or any(v is not parent.data.get(k) for k, v in self.data.items()):
+            for declaration, found in misshapen(program, self.data, lambda: self.data_json):
+                raise mismatch(declaration, found, self._origin, program, source)
         if engine != "cmdstan":
             try:
                 self.engine = StanliEngine(source.text, self.data_json)
