@@ -133,12 +133,12 @@ def test_bad_files_are_refused_with_their_cause(model, theirs, run, tmp_path):
     cut.write_text(text[:-40])
     short.write_text("".join(text.splitlines(keepends=True)[:501]))
     empty.touch()
-    (dirty := tmp_path / "dirty.csv").write_text(re.sub(r"\n[^,]*", "\nn/a", text, count=1))
+    (dirty := tmp_path / "dirty.csv").write_text(re.sub(r"\n[^,]*", "\n#REF!", text, count=1))
     for draws, words in [
         ([first, first], "same draws"),
         ([first, short], "1000, 500"),
         (cut, "Line 1001 .* stopped early"),
-        (dirty, "Line 2 .* 'n/a' under lp__"),
+        (dirty, "Line 2 .* '#REF!' under lp__"),
         (empty, "no row of column names"),
         (tmp_path / "absent.csv", "Cannot read"),
         (run("optimize").csv_file, "optimiser"),

@@ -63,10 +63,12 @@ def test_types_that_only_cmdstan_has():
     parameters {
       array[2] tuple(real<lower=0>, vector[2]) t;
       complex z;
+      array[2] vector[2] v;
       row_stochastic_matrix[2, 3] q;
     }
     model {
       for (i in 1:2) { t[i].1 ~ gamma(20, i); t[i].2 ~ normal([0, 5]', 1); }
+      for (i in 1:2) v[i] ~ std_normal();
       get_real(z) ~ normal(-3, 1);
       get_imag(z) ~ normal(3, 1);
     }""")

@@ -92,7 +92,9 @@ def compare(
     check_level(level)
     quantities = select(model, of)
     fits = _fit_all(model, names, quantities, seed, settings)
-    entries = [record(estimate(fits[name], quantities, level)) | {"asked": name} for name in names]
+    entries: list[dict[str, Any]] = [
+        record(estimate(fits[name], quantities, level)) | {"asked": name} for name in names
+    ]
     errors = gaps({"methods": entries})
     for entry in entries:
         # The program and the hashes stand once, at the top.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from standfast.inference.sample import Sample
 from standfast.model.model import Model
 
 # CmdStan's one draw a step and tolerance of 0.01 stop while a standard normal is still 0.2 sd off.
-DEFAULTS = {"grad_samples": 10, "tol_rel_obj": 0.001, "draws": DRAWS}
+DEFAULTS: dict[str, Any] = {"grad_samples": 10, "tol_rel_obj": 0.001, "draws": DRAWS}
 
 ALGORITHMS = {"advi": "meanfield", "fullrank": "fullrank"}
 

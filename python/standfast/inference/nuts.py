@@ -56,7 +56,7 @@ def fit_nuts(model: Model, request: Request) -> Fit:
     Unless `iter_sampling` is set, chains that lack only length are continued.
     """
     chosen = checked("nuts", request.settings)
-    settings = {"chains": CHAINS, "iter_sampling": ITERATIONS} | chosen
+    settings: dict[str, Any] = {"chains": CHAINS, "iter_sampling": ITERATIONS} | chosen
     settings["iter_sampling"] = math.ceil(settings["iter_sampling"] * request.effort)
     settings.setdefault("parallel_chains", min(cores(), settings["chains"]))
     run = run_cmdstan(model, "sample", request.seed, **settings)
@@ -99,7 +99,9 @@ def _lacks_only_length(model: Model, sample: Sample, check: Check, request: Requ
 
 def _continued(model: Model, run: Run, settings: dict[str, Any], seed: int) -> Run:
     """Return the chains at twice their length, each with its own step size and metric."""
-    resumed = {key: settings[key] for key in _KEPT_ON_RESUMING if key in settings} | {
+    resumed: dict[str, Any] = {
+        key: settings[key] for key in _KEPT_ON_RESUMING if key in settings
+    } | {
         "iter_warmup": 0,
         "adapt_engaged": False,
         "iter_sampling": run.parameters.shape[1] * settings.get("thin", 1),

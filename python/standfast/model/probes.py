@@ -86,13 +86,14 @@ def _unconstrained(program: Program, value: str, declared: Type, depth: int = 0)
     element, loops = _inverse(program, value, declared), []
     for offset in range(len(declared.dims) + bool(declared.sizes)):
         items = element if offset < len(declared.dims) else f"to_array_1d({element})"
-        loops.append(f"for (standfast_v{depth + offset} in {items})")
+        # With single braces, stanc gives two nested loops one C++ variable.
+        loops.append(f"for (standfast_v{depth + offset} in {items}) {{ {{")
         element = f"standfast_v{depth + offset}"
     members = [
         _unconstrained(program, f"{element}.{position}", member, depth + len(loops))
         for position, member in enumerate(declared.members, 1)
     ]
-    return f"{' '.join(loops)} {{ {' '.join(members) or _probe(element, declared)} }}"
+    return " ".join([*loops, *(members or [_probe(element, declared)]), "} }" * len(loops)])
 
 
 def _inverse(program: Program, value: str, declared: Type) -> str:

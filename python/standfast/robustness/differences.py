@@ -102,8 +102,8 @@ def _advi_settings(fit: Fit) -> dict[str, Any]:
     eta = np.clip(ETA_PER_SD * sample.sd(sample.points).min(), LEAST_ETA, GREATEST_ETA)
     ours = {"iter": ITERATIONS, "grad_samples": GRAD_SAMPLES, "eta": float(eta)}
     centre = fit.model.constrain(sample.mean(sample.points)[None])[0]
-    ours["inits"] = initial_values(fit.model, centre)
-    return ours | checked(fit.method, fit.settings) | FIXED
+    start = {"inits": initial_values(fit.model, centre)}
+    return {**ours, **start, **checked(fit.method, fit.settings), **FIXED}
 
 
 def _run_for(fit: Fit, settings: dict[str, Any], iterations: int) -> Fit:

@@ -157,11 +157,14 @@ def _failure(cmdstan: CmdStan, output: str) -> Exception:
     if rejected := re.search(r"(Syntax|Semantic) error.*?(?=^\S*make: )", output, re.S | re.M):
         return InputError(f"CmdStan {cmdstan.release} rejects the program. {rejected[0].strip()}")
     errors = [line for line in output.splitlines() if re.search(r"\berror\b|\*\*\*", line, re.I)]
-    remedy = (
-        f"The install may be damaged: delete {cache_dir() / 'tools'} and run this again."
-        if cmdstan.ours
-        else f"Run `make build` in {cmdstan.home} to check that CmdStan and its compiler work."
-    )
+    if any("program.hpp" in line for line in errors):
+        remedy = "The fault is in the C++ that Stan wrote. Report it to Stan, with the program."
+    elif "Killed" in output:
+        remedy = "The compiler was killed, most likely for want of memory. It needs about 2 GB."
+    elif cmdstan.ours:
+        remedy = f"The install may be damaged: delete {cache_dir() / 'tools'} and run this again."
+    else:
+        remedy = f"Run `make build` in {cmdstan.home} to check that CmdStan and its compiler work."
     cause = last_words("\n".join(errors) or output)
     return ToolchainError(f"CmdStan {cmdstan.release} could not compile:\n{cause}\n{remedy}")
 

@@ -30,13 +30,14 @@ async def install(prefix: Path, downloads: Path, spec: str) -> None:
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
+    sizes = {record.name.normalized: record.size or 1 for record in records}
     await rattler.install(
         records,
         prefix,
         cache_dir=downloads / "packages",
         show_progress=False,
         execute_link_scripts=False,
-        reporter=_Reporter({record.name.normalized: record.size or 1 for record in records}),
+        reporter=_Reporter(sizes),  # type: ignore[abstract]  # Its other methods do nothing.
     )
 
 

@@ -21,6 +21,8 @@ BLOCK_LINES = 256
 # A file with no names in this many lines, comments apart, has none.
 MAX_TITLE_LINES = 20
 
+# A spreadsheet's errors, such as #REF! and #N/A, start as comments do.
+_COMMENT = re.compile(r'"?#(?![A-Z/0]+[!?]|N/A)')
 _SETTING = re.compile(r'"?#\s*(\w+)\s*=\s*([^\s,;"]+)')
 
 Line = tuple[int, str]
@@ -73,7 +75,7 @@ def _content(lines: Iterator[Line], settings: dict[str, str]) -> Iterator[Line]:
     """Yield the lines that are neither comments nor empty, and note the comments' settings."""
     for number, line in lines:
         text = line.lstrip(SEPARATORS + " ")
-        if text.startswith(("#", '"#')):
+        if _COMMENT.match(text):
             if setting := _SETTING.match(text):
                 settings.setdefault(setting[1], setting[2])
         elif text.strip(SEPARATORS + ' "\n'):
@@ -109,7 +111,9 @@ def _numbers(
                 "Was the run stopped early, or the file edited? Remove that line, or run again."
             )
     try:
-        return np.loadtxt(texts, delimiter=separator, usecols=kept, quotechar='"', ndmin=2)
+        return np.loadtxt(
+            texts, comments=None, delimiter=separator, usecols=kept, quotechar='"', ndmin=2
+        )
     except ValueError as error:
         for (number, _), cells in zip(block, csv.reader(texts, delimiter=separator), strict=False):
             for index in kept:
