@@ -151,6 +151,22 @@ def test_a_jump_in_the_density_is_refitted():
     assert_near(found.tables["prior"][0], slope(mean, 1), 0.05)
 
 
+def test_bounds_that_depend_on_each_other_and_no_model_block():
+    code = "data { real U; } parameters { real<lower=0, upper=U> a; real<lower=a, upper=U> b; }"
+    found = findings(code, {"U": 3}, effort=4)
+    assert not found.diagnostics["prior"]["ways"]
+    for row, exact in zip(found.tables["prior"], (1 / 3, 2 / 3), strict=True):
+        assert_near(row, exact)
+
+
+def test_a_count_whose_random_numbers_slip():
+    code = """data { real s; } parameters { real x; } model { x ~ normal(0, s); }
+    generated quantities { real twice = 2 * s; int n = poisson_rng(exp(x + s)); }"""
+    rows = table(code, {"s": 0.3}, ["twice", "n"], effort=4)
+    assert_near(rows["twice", "s"], 2)
+    assert_near(rows["n", "s"], slope(lambda s: np.exp(s + s**2 / 2), 0.3))
+
+
 def test_a_far_bound_and_a_wide_noncentred_prior_are_quiet():
     bounded = "parameters { real<lower=0, upper=1000> t; } model { 5 ~ lognormal(log(t), 0.02); }"
     assert abs(table(bounded)["t", "t: upper"]["shift"]) < 1e-6

@@ -59,8 +59,10 @@ def _slot(term: Term) -> Hashable:
 
 
 def _label(program: Program, term: Term) -> str:
-    if density := term.density:
-        return f"{compact(program, density.outcome)} ~ {density.distribution}"
+    outcomes = {compact(program, density.outcome) for density in term.densities}
+    if len(outcomes) == 1:
+        law = term.densities[0].distribution if len(term.densities) == 1 else "mixture"
+        return f"{outcomes.pop()} ~ {law}"
     return compact(program, term.node)
 
 
@@ -71,6 +73,8 @@ def exponent_edits(
 
     The statements `last` end the model block, and get no power.
     """
+    if "model" not in program.blocks:
+        return [append(program, "model", last)]
     groups: dict[Node, list[Term]] = {}
     for term in find_terms(program):
         groups.setdefault(term.around[0] if term.around else term.statement, []).append(term)

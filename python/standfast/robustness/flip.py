@@ -33,6 +33,8 @@ REACH = 3.0
 GREATEST_GAIN = 32.0
 # The search stops this many sds from the threshold, which is about the error of a quantile.
 CLOSE = 0.05
+# A gap of fewer sds than this is rounding, as when the mean is 0 by symmetry.
+ON_THRESHOLD = 1e-6
 # A slope is taken from two positions only if their gaps differ by more than noise could make them.
 CLEAR_RISE = 0.3
 MAX_TRIALS, MAX_CONFIRMATIONS = 5, 3
@@ -138,7 +140,8 @@ class _Search:
         widening = {"mean": 0, "lower": -z, "upper": z}[self._statistic(goal)] * column.sd[q]
         slope = (column.mean[q] + widening) / estimates.sd[q] * (np.log(2) if self.doubles else 1)
         gap, gain = self._gap(goal, estimates), GREATEST_GAIN if self.doubles else 2 * REACH
-        if not abs(gap) <= gain * abs(slope):
+        # A statistic that is on the threshold already has no side to flip from.
+        if not ON_THRESHOLD < abs(gap) <= gain * abs(slope):
             return None
         row: dict[str, Any] = {"quantity": estimates.quantities.labels[q], "goal": goal}
         row |= {"hyperparameter": self.hyper.label, **where(estimates.fit.model, self.hyper.place)}

@@ -67,11 +67,11 @@ class DirectTerm:
 
     @cached_property
     def _coarse(self) -> float:
-        distance = COARSE
+        distance, sd = COARSE, np.where(self.sd > 0, self.sd, np.inf)[self.rough]
         while distance > FINE:
             change = self._change(self.pilot, 1, distance)[:, self.rough]
             noise = 3 * change.std(axis=0) / np.sqrt(len(change))
-            if not (np.abs(change.mean(axis=0)) - noise > COARSE_MOVE * self.sd[self.rough]).any():
+            if not (np.abs(change.mean(axis=0)) - noise > COARSE_MOVE * sd).any():
                 break
             distance /= 3
         return distance

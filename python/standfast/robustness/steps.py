@@ -16,6 +16,8 @@ from standfast.model.hyperparameters import Hyperparameter
 
 # A second difference of the log density in this range is clear of rounding, and still local.
 CURVATURE_RANGE = (1e-6, 1e-1)
+# The share of a log density that its differences can lose.
+ROUNDING = 1e-13
 # Each try changes the distance tenfold, so this covers any units.
 MAX_TRIES = 30
 
@@ -97,7 +99,7 @@ def _by_curvature(profile: Profile, size: float) -> float | None:
         with np.errstate(invalid="ignore"):
             bend = np.median(np.abs(up - 2 * middle + down))
             slope = np.median(np.abs(up - down) / 2) ** 2
-        change = bend if bend > 1e-3 * slope else slope
+        change = bend if bend > ROUNDING * np.abs(middle).max() + 1e-7 * slope else slope
         if CURVATURE_RANGE[0] <= change <= CURVATURE_RANGE[1]:
             return float(distance / np.sqrt(change))
         distance *= 10 if change < CURVATURE_RANGE[0] else 0.1
