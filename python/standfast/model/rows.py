@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from standfast.arrays import Indices, Matrix, Vector
+from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.errors import InputError, StandfastError
 from standfast.model.model import Model
 from standfast.model.rows_anchors import NoRows
@@ -21,6 +21,12 @@ CHUNK_CELLS = 2_000_000
 # The copy sums in another order, which costs a few digits. A lost term costs far more.
 GRADIENT_TOLERANCE = 1e-7
 CHECK_POINTS = 3
+
+
+def chunks(points: Array, width: int) -> list[slice]:
+    """Return runs of the points, each short enough to hold `width` numbers for each point."""
+    size = max(1, CHUNK_CELLS // width)
+    return [slice(start, start + size) for start in range(0, len(points), size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +62,7 @@ class Rows:
     def score(self, points: Matrix) -> Matrix:
         """Return each row's log-likelihood, with its constants, at (S, D) points: (S, rows)."""
         scores = np.empty((len(points), self.count))
-        size = max(1, CHUNK_CELLS // self.scorer.size)
-        for start in range(0, len(points), size):
-            chunk = slice(start, start + size)
+        for chunk in chunks(points, self.scorer.size):
             scores[chunk] = self.weighted(points[chunk], 1.0)[1]
         return scores
 

@@ -32,14 +32,17 @@ def _size(entry: tuple[float, Row]) -> float:
 
 
 def shared_groups(result: Result) -> list[tuple[float, Row]]:
-    """Rank the groups. A group's own effect always moves most, so it is left out if others exist."""
+    """Rank the groups. A group's own effect always moves most, so it counts only if alone."""
     entries = ranked(result, "groups", "change")
     return [entry for entry in entries if not entry[1].get("own")] or entries
 
 
 def leading(result: Result, entries: list[tuple[float, Row]]) -> str | None:
-    """Return the quantity that was asked for first, or else the one that moves most."""
-    named = focus(result) if option(result, "of") or result.get("kind") == "trials" else None
+    """Return the quantity that was asked for first, else the most fragile, else the most moved."""
+    claims = sorted(result.get("overturn", ()), key=lambda claim: len(claim["observations"]))
+    named = claims[0]["quantity"] if claims else None
+    if option(result, "of") or result.get("kind") == "trials":
+        named = focus(result)
     if any(row["quantity"] == named for _, row in entries):
-        return named
+        return str(named)
     return str(entries[0][1]["quantity"]) if entries else None

@@ -15,12 +15,17 @@ from standfast.inference.methods import refit
 from standfast.inference.moments import TRUSTED_ERROR
 from standfast.inference.proposal import normalise
 from standfast.inference.sample import Sample
-from standfast.model.rows import CHUNK_CELLS, Rows
+from standfast.model.rows import Rows, chunks
 from standfast.progress import step
 from standfast.robustness.ownership import Ownership, marginal_ratios
+from standfast.robustness.sharpen import DRAWS_PER_COORDINATE
 
 # Weights that keep less of the effective sample than this have not seen the other posterior.
 LEAST_ESS_SHARE = 0.2
+# Where a group holds a share k of the precision in some direction, its weights have Pareto shape
+# k, and its log-likelihood has a variance of k² / 2 beyond its linear part. A short sample can hide
+# the tail, but not that variance. This is its value at k = 1/2.
+MOST_CURVATURE = 0.125
 # Groups that are refitted, those that seem to matter most first.
 MOST_REFITS = 30
 # Draws x groups that are held at once. More groups are weighted on fewer draws.
@@ -36,9 +41,8 @@ class Groups:
     count: int
 
     def score(self, points: Matrix) -> Matrix:
-        size = max(1, CHUNK_CELLS // self.rows.count)
-        chunks = (points[start : start + size] for start in range(0, len(points), size))
-        return np.vstack([self.totals(self.rows.score(chunk)) for chunk in chunks])
+        parts = (self.rows.score(points[chunk]) for chunk in chunks(points, self.rows.count))
+        return np.vstack([self.totals(scores) for scores in parts])
 
     def direct(self, quantities: Any, points: Matrix, seed: int) -> None:
         """A weight moves a quantity through the posterior alone."""
@@ -122,8 +126,9 @@ def _reweighted(
     owners = np.where(ownership.improper, -1, ownership.owners)
     marginal = marginal_ratios(groups.rows, groups.totals, owners, groups.count, sample, rng)
     ratios, redrawn = marginal or (-groups.score(sample.points), None)
+    curved = _beyond_linear(sample, ratios) > MOST_CURVATURE
     for group in range(groups.count):
-        other, method = values, "reweighted"
+        other, method = values, "" if curved[group] else "reweighted"
         if redrawn is not None and (owners == group).any():
             method = "marginalised"
             if own.any():
@@ -136,6 +141,16 @@ def _reweighted(
         precise = ~(effect[1] > TRUSTED_ERROR * np.fmax(estimates.sd, estimates.sd + effect[2]))
         sound = light_tailed and moved.ess > LEAST_ESS_SHARE * sample.ess and precise.all()
         yield group, method if sound else "", effect
+
+
+def _beyond_linear(sample: Sample, values: Matrix) -> Vector:
+    """Return the variance of (S, G) values that is not linear in the points, or more."""
+    root, (count, size) = np.sqrt(sample.weights)[:, None], sample.points.shape
+    left = root * (values - sample.mean(values))
+    if count >= DRAWS_PER_COORDINATE * size:
+        basis = np.linalg.qr(root * (sample.points - sample.mean(sample.points)))[0]
+        left -= basis @ (basis.T @ left)
+    return (left**2).sum(axis=0)
 
 
 def _difference(sample: Sample, values: Matrix, moved: Sample, other: Matrix) -> Matrix:

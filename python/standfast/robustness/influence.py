@@ -87,7 +87,7 @@ def findings_of_rows(
         mean = np.where(np.isnan(effects.change), derivatives.mean, -effects.change)
         sd = np.where(np.isnan(effects.change), derivatives.sd, -effects.sd_change)
         ranking = Derivatives(mean, derivatives.mcse, sd)
-    parts = [overturn_findings(estimates, rows, ranking, threshold)]
+    parts = [overturn_findings(estimates, rows, ranking, threshold, exact=effects is not None)]
     if check:
         parts += [jackknife_findings(estimates, effects or derivatives), _risks(estimates, rows)]
     tables = _tables(estimates, rows, derivatives, listed)
@@ -97,7 +97,7 @@ def findings_of_rows(
 
 def _risks(estimates: Estimates, rows: Droppable) -> Findings:
     with step("Leaving out each row"):
-        loo = leave_one_out(estimates.fit.sample, rows, estimates.fit.seed)
+        loo = leave_one_out(estimates.fit, rows)
     return Findings(diagnostics={"loo": loo})
 
 

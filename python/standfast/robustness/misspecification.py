@@ -9,21 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from standfast.arrays import Matrix, Vector
+from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.inference.estimates import Estimates
 from standfast.inference.importance import smooth
-from standfast.inference.sample import Sample
-from standfast.model.rows import CHUNK_CELLS
+from standfast.inference.methods import refit
+from standfast.inference.result import Fit
+from standfast.model.rows import chunks
 from standfast.robustness import risk
-from standfast.robustness.derivatives import Derivatives, Perturbation
+from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.dropping import Effects
 from standfast.robustness.findings import Findings
+from standfast.robustness.overturn_search import Droppable
 from standfast.robustness.sharpen import by_linear_response
 
 # An sd that is too small by this factor turns a 95% interval into a 90% one.
 WORRYING_RATIO = 1.2
 # The chance that a correct model is called too sure, for all of its quantities together.
 FALSE_ALARM = 0.05
+# The terms that raise a jackknife variance raise its standard error too, which overstates the
+# doubt. With this share of it, sparse counts still raise a false alarm less than one time in ten.
+ERROR_SHARE = 0.8
 # Draws x rows that leave-one-out evaluates. Its risks are means over rows, so many rows make up
 # for few draws.
 LOO_CELLS, FEWEST_LOO_DRAWS = 15_000_000, 150
@@ -33,6 +38,8 @@ SMOOTH_ESS_SHARE = 0.7
 MOST_SMOOTHED, HELD_CELLS = 2000, 4_000_000
 # Above this Pareto shape, smoothed weights are unreliable (Vehtari et al., 2024).
 RELIABLE_K = 0.7
+# So many such rows are refitted, where a refit is quick: without Markov chains, on modest data.
+MOST_REFITS, REFITTED_ROWS = 5, 20_000
 
 
 def jackknife_findings(
@@ -60,7 +67,7 @@ def jackknife_findings(
         # The standard error of log variance, as a sum of independent terms.
         error = np.sqrt(count) * squares.std(axis=1) / variance
         tested = max(1, int(np.isfinite(ratio).sum()))
-        z = NormalDist().inv_cdf(1 - FALSE_ALARM / tested)
+        z = ERROR_SHARE * NormalDist().inv_cdf(1 - FALSE_ALARM / tested)
         too_sure = (ratio > WORRYING_RATIO) & (2 * np.log(ratio) > z * np.minimum(error, 1))
     columns = zip(estimates.sd, np.sqrt(variance), ratio, strict=True)
     table = [
@@ -75,24 +82,23 @@ def jackknife_findings(
     return Findings({"jackknife": table}, diagnostics={"misspecification": summary})
 
 
-def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str, Any]:
+def leave_one_out(fit: Fit, rows: Droppable) -> dict[str, Any]:
     """Return the log-risk, R-log-risk and concentration, each row under the posterior without it.
 
     One pass sums the plain importance weights of every row. The few rows whose weights are uneven
-    get a second pass, with Pareto smoothing.
+    get a second pass, with Pareto smoothing, and a refit where that fails too.
     """
+    sample = fit.sample
     kept = np.flatnonzero(sample.weights > 0)
     weights = sample.weights[kept]
     if len(kept) > (most := max(FEWEST_LOO_DRAWS, LOO_CELLS // rows.count)):
-        chosen = sample.resample(most, np.random.default_rng(seed))
+        chosen = sample.resample(most, np.random.default_rng(fit.seed))
         kept, weights = np.unique(chosen, return_counts=True)
     points, weights = sample.points[kept], weights / weights.sum()
-    size = max(1, CHUNK_CELLS // rows.count)
-    chunks = [slice(start, start + size) for start in range(0, len(points), size)]
     origin = rows.score(points[[weights.argmax()]])[0]
     total, squares, moment = np.zeros((3, rows.count))
     with np.errstate(over="ignore", invalid="ignore"):
-        for chunk in chunks:
+        for chunk in chunks(points, rows.count):
             gaps = origin - rows.score(points[chunk])
             ratios = np.exp(gaps)
             total += weights[chunk] @ ratios
@@ -104,10 +110,14 @@ def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str
     smoothed = uneven[: min(MOST_SMOOTHED, max(1, HELD_CELLS // len(points)))]
     shapes = np.zeros(0)
     if len(smoothed):
-        held = np.vstack([rows.score(points[chunk])[:, smoothed] for chunk in chunks])
-        losses[:, smoothed], shapes = _smoothed_losses(held, weights)
+        losses[:, smoothed], shapes = _smoothed_losses(_columns(rows, points, smoothed), weights)
+    failed = smoothed[~(shapes <= RELIABLE_K)]
+    unreliable = len(failed)
+    if unreliable <= MOST_REFITS and rows.count <= REFITTED_ROWS and not sample.chains:
+        for row in failed:
+            if (exact := _refitted_losses(fit, rows, row)) is not None:
+                losses[:, row], unreliable = exact, unreliable - 1
     log_risk, r_log_risk = losses.mean(axis=1).tolist()
-    unreliable = int(np.count_nonzero(~(shapes <= RELIABLE_K)))
     return {
         "log_risk": log_risk,
         "log_risk_se": float(losses[0].std() / np.sqrt(rows.count)),
@@ -120,7 +130,23 @@ def leave_one_out(sample: Sample, rows: Perturbation, seed: int = 1) -> dict[str
 
 def _smoothed_losses(log_likelihood: Matrix, weights: Vector) -> tuple[Matrix, Vector]:
     shares, shapes = zip(*(smooth(np.log(weights) - row) for row in log_likelihood.T), strict=True)
+    return _losses(log_likelihood, np.transpose(shares)), np.array(shapes)
+
+
+def _refitted_losses(fit: Fit, rows: Droppable, row: int) -> Vector | None:
+    """Return a row's losses under a trusted refit without it."""
+    other = refit(fit, rows.without(np.array([row])))
+    if not other.trusted:
+        return None
+    held = _columns(rows, other.sample.points, np.array([row]))
+    return _losses(held, other.sample.weights)[:, 0]
+
+
+def _columns(rows: Droppable, points: Matrix, chosen: Indices) -> Matrix:
+    return np.vstack([rows.score(points[chunk])[:, chosen] for chunk in chunks(points, rows.count)])
+
+
+def _losses(log_likelihood: Matrix, weights: Array) -> Matrix:
     with np.errstate(divide="ignore"):
-        logs = np.log(shares).T
-    losses = [loss(log_likelihood, logs) for loss in (risk.log_losses, risk.r_log_losses)]
-    return np.array(losses), np.array(shapes)
+        logs = np.log(weights)
+    return np.array([loss(log_likelihood, logs) for loss in (risk.log_losses, risk.r_log_losses)])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from standfast.arrays import Indices
+from standfast.arrays import Indices, Vector
 from standfast.inference.estimates import Estimates
 from standfast.model.dataflow import trace
 from standfast.model.parser import parse
@@ -17,7 +17,7 @@ from standfast.model.terms import find_terms
 from standfast.progress import step
 from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.findings import Findings
-from standfast.robustness.overturn_search import Droppable, Goal, Trial, search
+from standfast.robustness.overturn_search import Droppable, Goal, Trial, row_gains, smallest_set
 
 # A conclusion that needs more of the rows dropped than this is not fragile.
 LARGEST_SHARE = 0.1
@@ -30,9 +30,16 @@ MOST_QUANTITIES, UNASKED_ROWS = 10, 100_000
 
 
 def overturn_findings(
-    estimates: Estimates, rows: Droppable, derivatives: Derivatives, threshold: float = 0.0
+    estimates: Estimates,
+    rows: Droppable,
+    derivatives: Derivatives,
+    threshold: float = 0.0,
+    exact: bool = False,
 ) -> Findings:
-    """Return the confirmed sets as `overturn`, and the conclusions with none as `withstood`."""
+    """Return the confirmed sets as `overturn`, and the conclusions with none as `withstood`.
+
+    With `exact`, the `derivatives` are minus the whole effect of dropping each row.
+    """
     limit, labels = max(1, int(LARGEST_SHARE * rows.count)), estimates.quantities.labels
     found: dict[str, list[dict[str, Any]]] = {"overturn": [], "withstood": []}
     reasons: list[str] = []
@@ -41,31 +48,35 @@ def overturn_findings(
     if labels == estimates.fit.model.parameter_names:
         passed_over = open_ & _group_effects(estimates)
         most = min(most, max(1, UNASKED_ROWS // rows.count))
-    goals = [
-        pair
+    questions = [
+        question
         for index in np.flatnonzero(open_ & ~passed_over).tolist()
-        for pair in _goals(estimates, derivatives, index, threshold, limit)
+        for question in _questions(estimates, derivatives, index, threshold, limit)
     ]
-    fragile = [goal.index for goal, _ in sorted(goals, key=lambda pair: -pair[1])]
+    fragile = [goals[0].index for goals, _ in sorted(questions, key=lambda pair: -pair[1])]
     searched = list(dict.fromkeys(fragile))[:most]
-    with step("Refitting without rows", len(goals)) as advance:
-        for goal, reach in goals:
-            entry = _entry(estimates, goal)
-            if reach < WORTH_A_REFIT:
-                found["withstood"].append(entry | {"limit": limit, "refitted": False})
-            elif goal.index not in searched:
-                passed_over[goal.index] = True
+    with step("Refitting without rows", len(questions)) as advance:
+        for goals, reach in questions:
+            entry, trial, fault = _entry(estimates, goals[0]), None, ""
+            if reach >= WORTH_A_REFIT and goals[0].index not in searched:
+                passed_over[goals[0].index] = True
+                continue
+            if reach >= WORTH_A_REFIT:
+                options = {
+                    goal: goal.gains(estimates, derivatives)
+                    if exact
+                    else row_gains(estimates, rows, goal, derivatives)
+                    for goal in goals
+                }
+                goal, trial, fault = smallest_set(estimates, rows, options, limit)
+            if trial:
+                found["overturn"].append(_claim(estimates, rows, goal, trial, options[goal]))
+            elif fault:
+                subject = f"the {entry['goal']} of {entry['quantity']}"
+                reasons.append(f"No set of rows is confirmed for {subject}: {fault}")
             else:
-                gains = goal.gains(estimates, derivatives)
-                trial, fault = search(estimates, rows, goal, gains, limit)
-                if trial:
-                    predicted = entry["before"] + goal.side * float(gains[trial.dropped].sum())
-                    found["overturn"].append(entry | _claim(rows, goal, trial, predicted))
-                elif fault:
-                    subject = f"the {entry['goal']} of {entry['quantity']}"
-                    reasons.append(f"No set of rows is confirmed for {subject}: {fault}")
-                else:
-                    found["withstood"].append(entry | {"limit": limit, "refitted": True})
+                entry |= {"limit": limit, "refitted": reach >= WORTH_A_REFIT}
+                found["withstood"].append(entry)
             advance(1)
     if left := [labels[index] for index in np.flatnonzero(passed_over)]:
         more = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
@@ -81,13 +92,17 @@ def _entry(estimates: Estimates, goal: Goal) -> dict[str, Any]:
     if goal.tail is not None:
         included = _includes(estimates, goal.index, goal.threshold)
         entry |= {"goal": "interval", "becomes": "excludes" if included else "includes"}
-    return entry | {"before": goal.statistic(estimates)}
+    return entry
 
 
-def _claim(rows: Droppable, goal: Goal, trial: Trial, predicted: float) -> dict[str, Any]:
-    claim = {
+def _claim(
+    estimates: Estimates, rows: Droppable, goal: Goal, trial: Trial, gains: Vector
+) -> dict[str, Any]:
+    before = goal.statistic(estimates)
+    claim = _entry(estimates, goal) | {
         "observations": [rows.labels[row] for row in trial.dropped.tolist()],
-        "predicted": predicted,
+        "before": before,
+        "predicted": before + goal.side * float(gains[trial.dropped].sum()),
         "refit": trial.value,
         "mcse": trial.mcse,
         "confirmed": True,
@@ -102,24 +117,25 @@ def _includes(estimates: Estimates, index: int, threshold: float) -> bool:
     return bool(estimates.lower[index] <= threshold <= estimates.upper[index])
 
 
-def _goals(
+def _questions(
     estimates: Estimates, derivatives: Derivatives, index: int, threshold: float, limit: int
-) -> Iterator[tuple[Goal, float]]:
-    """Yield a quantity's goals, each with the share of its gap that the largest set may close."""
+) -> Iterator[tuple[list[Goal], float]]:
+    """Yield the goals for the sign, then the interval, with the share of the gap within reach."""
 
-    def reach(goal: Goal) -> tuple[Goal, float]:
+    def reach(goal: Goal) -> float:
         best = np.sort(goal.gains(estimates, derivatives))[-limit:].clip(min=0).sum()
         gap = -goal.margin(goal.statistic(estimates))
-        return goal, float(best / gap) if gap > 0 else np.inf
+        return float(best / gap) if gap > 0 else np.inf
 
-    yield reach(Goal(index, -1.0 if estimates.mean[index] > threshold else 1.0, threshold))
+    sign = Goal(index, -1.0 if estimates.mean[index] > threshold else 1.0, threshold)
+    yield [sign], reach(sign)
     tail = (1 - estimates.level) / 2
     if _includes(estimates, index, threshold):
         ends = [(1.0, tail), (-1.0, 1 - tail)]
     else:
         ends = [(-1.0, tail) if estimates.lower[index] > threshold else (1.0, 1 - tail)]
-    options = [reach(Goal(index, side, threshold, at)) for side, at in ends]
-    yield max(options, key=lambda option: option[1])
+    goals = [Goal(index, side, threshold, at) for side, at in ends]
+    yield goals, max(map(reach, goals))
 
 
 def _can_cross(estimates: Estimates, threshold: float) -> Indices:

@@ -5,26 +5,31 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from standfast.arrays import Indices, Vector
 from standfast.errors import StandfastError
 from standfast.inference.estimates import Estimates, estimate
 from standfast.inference.methods import refit
 from standfast.model.model import Model
+from standfast.model.quantities import Quantities
 from standfast.robustness.derivatives import Derivatives, Perturbation
 from standfast.robustness.sharpen import row_derivatives
 
 # A refit confirms a claim once it is past the threshold by this many Monte Carlo errors.
 CONFIRMING_ERRORS = 3.0
-# Sets that are tried for one claim. After two have fallen short, each is half as large again.
+# Sets that are tried for one claim. After three have fallen short, each is half as large again.
 MOST_SETS, GROWTH = 8, 1.5
-# Up to this size a set is found to the row. A larger one is found to about this share of its size.
-EXACT_SIZE, SLACK = 20, 0.1
+# A set is found to the row up to the first size, or up to the second if one row more moves the
+# result by more than its error. A larger one is found to about this share of its size.
+EXACT_SIZE, CLEAR_SIZE, SLACK = 20, 100, 0.05
 # The most draws for a close call, as a multiple of the fit's. A mean's call on a small set gets
 # many. An interval's end is always close, and a large set is cheaper to grow than to settle.
 EXACT_EFFORT, ROUGH_EFFORT = 128.0, 8.0
 # Markov chains start with four times the draws.
 CHAIN_EFFORT = 0.25
+# A posterior is skewed if the halves of its interval differ by this share of its width.
+SKEWED = 0.15
 
 
 class Droppable(Perturbation, Protocol):
@@ -91,20 +96,67 @@ class Trial:
         return not self.reasons and self.margin > CONFIRMING_ERRORS * self.mcse
 
 
-def search(
+def smallest_set(
+    estimates: Estimates, rows: Droppable, options: dict[Goal, Vector], limit: int
+) -> tuple[Goal, Trial | None, str]:
+    """Return the smallest confirmed set for any of the goals, which map to their gains.
+
+    If there is none, the last value says why, unless even `limit` rows fall short.
+    """
+    sizes = {
+        goal: _needed(np.sort(gains)[::-1], -goal.margin(goal.statistic(estimates)))
+        for goal, gains in options.items()
+    }
+    chosen, *others = sorted(options, key=lambda goal: sizes[goal])
+    best, fault = _search(estimates, rows, chosen, options[chosen], limit)
+    for goal in others:
+        room = len(best.dropped) - 1 if best else limit
+        if GROWTH * sizes[goal] <= room:
+            trial, other_fault = _search(estimates, rows, goal, options[goal], room)
+            chosen, best = (goal, trial) if trial else (chosen, best)
+            fault = fault or other_fault
+    return chosen, best, fault
+
+
+def row_gains(
+    estimates: Estimates, rows: Droppable, goal: Goal, derivatives: Derivatives | None = None
+) -> Vector:
+    """Return a goal's gains. A skewed posterior's quantile follows its normal scores instead."""
+    at, sample = goal.index, estimates.fit.sample
+    lower, median, upper = estimates.lower[at], estimates.median[at], estimates.upper[at]
+    if goal.tail is None or abs(upper + lower - 2 * median) <= SKEWED * (upper - lower):
+        return goal.gains(estimates, derivatives or row_derivatives(estimates, rows))
+    order = np.argsort(estimates.values[:, at])
+    reached = np.cumsum(sample.weights[order]) - sample.weights[order] / 2
+    scores = np.empty((len(sample), 1))
+    scores[order, 0] = ndtri(reached.clip(1e-9, 1 - 1e-9))
+    z, one = float(ndtri(goal.tail)), _only(estimates.quantities, at)
+    normal = replace(estimates, quantities=one, values=scores, sd=np.ones(1), slopes=None)
+    moves = row_derivatives(normal, rows)
+    return -goal.side * (moves.mean[0] + z * moves.sd[0]) * (goal.statistic(estimates) - median) / z
+
+
+def _only(quantities: Quantities, index: int) -> Quantities:
+    at = slice(index, index + 1)
+    return replace(quantities, labels=quantities.labels[at], columns=quantities.columns[at])
+
+
+def _search(
     estimates: Estimates, rows: Droppable, goal: Goal, gains: Vector, limit: int
 ) -> tuple[Trial | None, str]:
-    """Return the smallest confirmed set. If there is none, say why, unless `limit` fell short."""
     gap, error = -goal.margin(goal.statistic(estimates)), goal.measure(estimates)[1]
     order = np.argsort(-gains, kind="stable")[:limit]
     ranked = gains[order]
-    is_small = _needed(ranked, gap) <= EXACT_SIZE
+    size = _needed(ranked, gap)
+    is_small = size <= (CLEAR_SIZE if ranked[size - 1] > error else EXACT_SIZE)
     most = EXACT_EFFORT if is_small and goal.tail is None else ROUGH_EFFORT
     most *= CHAIN_EFFORT if estimates.fit.sample.chains else 1
     # A margin that the most draws cannot settle is not worth a try.
     aim = (CONFIRMING_ERRORS + (not is_small)) * error / np.sqrt(most)
-    aim = aim if is_small else max(aim, SLACK * gap / 4)
+    aim = aim if is_small else max(aim, SLACK * gap / 2)
     size, short, best = _needed(ranked, gap + aim), 0, None
+    # A large set stops on the way to be ranked afresh, which can halve it.
+    size = size if is_small or ranked.sum() <= gap else size // 3
     for attempt in range(1, MOST_SETS + 1):
         try:
             trial, refitted = _settle(estimates, rows, goal, order[:size], most)
@@ -118,29 +170,27 @@ def search(
             return None, "the largest set leaves it too close to call." if close else ""
         if best is None:
             # What matters most changes as rows go, so the rest are ranked afresh.
-            moves = row_derivatives(refitted, rows)
-            fresh = replace(goal, index=0).gains(refitted, moves)
+            fresh = row_gains(refitted, rows, replace(goal, index=0))
             fresh[order[:size]] = -np.inf
             rest = np.argsort(-fresh, kind="stable")[: limit - size]
             order, ranked = np.r_[order[:size], rest], np.r_[ranked[:size], fresh[rest]]
-            least = limit if attempt == MOST_SETS - 1 else int(GROWTH * size) * (attempt > 1)
+            least = limit if attempt == MOST_SETS - 1 else int(GROWTH * size) * (attempt > 2)
             size = min(limit, max(least, size + _needed(fresh[rest], aim - trial.margin)))
-        elif not (size := _smaller(best, ranked, gap, aim, short, bisect=not trial.confirmed)):
-            break
+        else:
+            held, doubt = len(best.dropped), 2 * best.mcse * is_small
+            size = max(short + 1, _interpolated(best, ranked, gap, aim - doubt))
+            size = size if trial.confirmed else max(size, (short + held + 1) // 2)
+            if size >= (held if is_small else (1 - SLACK) * held):
+                break
         # Its model holds a copy of the data, which the next refit should not have beside it.
         del refitted
     return best, ""
 
 
-def _smaller(best: Trial, ranked: Vector, gap: float, aim: float, short: int, bisect: bool) -> int:
-    """Return a size between one that fell `short` and the `best` that may do; 0 if none will."""
-    held = len(best.dropped)
-    if (predicted := ranked[:held].sum()) <= 0:
-        return 0
-    doubt = 2 * best.mcse if held <= EXACT_SIZE else 0
-    gains = ranked[:held] * (gap + best.margin) / predicted
-    size = max(short + 1, _needed(gains, gap + aim - doubt), (short + held + 1) // 2 * bisect)
-    return size if size < (held if held <= EXACT_SIZE else (1 - SLACK) * held) else 0
+def _interpolated(best: Trial, ranked: Vector, gap: float, aim: float) -> int:
+    """Return the rows that a margin of `aim` takes, with gains scaled to what `best` achieved."""
+    gains = ranked[: len(best.dropped)]
+    return _needed(gains * (gap + best.margin), (gap + aim) * abs(gains.sum()))
 
 
 def _needed(gains: Vector, gap: float) -> int:
@@ -153,8 +203,7 @@ def _settle(
     estimates: Estimates, rows: Droppable, goal: Goal, dropped: Indices, most: float
 ) -> tuple[Trial, Estimates]:
     """Refit, with more draws until the result is clearly on one side of the threshold."""
-    every, at = estimates.quantities, slice(goal.index, goal.index + 1)
-    quantity = replace(every, labels=every.labels[at], columns=every.columns[at])
+    quantity = _only(estimates.quantities, goal.index)
     fit, model, effort = estimates.fit, rows.without(dropped), 1.0
     while True:
         fit = refit(fit, model, effort, of=quantity)

@@ -12,7 +12,7 @@ import numpy as np
 
 from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.inference.sample import Sample
-from standfast.model.rows import CHUNK_CELLS, Rows
+from standfast.model.rows import Rows, chunks
 
 # Each own parameter of a group costs three more gradients a draw.
 MOST_OWN = 4
@@ -77,9 +77,7 @@ def marginal_ratios(
     points = sample.points
     blocks = _Blocks(rows, own, owners[own], slots, count, sample.mean(points), sample.sd(points))
     ratios, redrawn = np.empty((len(points), count)), np.empty_like(points)
-    size = max(1, CHUNK_CELLS // (4 * rows.scorer.size))
-    for start in range(0, len(points), size):
-        chunk = slice(start, start + size)
+    for chunk in chunks(points, MOST_OWN * rows.scorer.size):
         drawn = blocks.gather((points[chunk] - blocks.centre) / blocks.scale)
         slope, precision = blocks.expand(points[chunk], 0 * drawn, 0.0)
         linear = slope - (precision @ drawn[..., None])[..., 0]

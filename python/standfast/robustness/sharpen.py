@@ -16,7 +16,7 @@ import numpy as np
 from standfast.arrays import Indices, Matrix, Vector
 from standfast.inference.estimates import Estimates
 from standfast.inference.sample import Sample
-from standfast.model.rows import CHUNK_CELLS
+from standfast.model.rows import chunks
 from standfast.robustness.derivatives import (
     AGREEMENT,
     MAX_RESPONSES,
@@ -132,10 +132,9 @@ def _slopes(
     pairs = _pairs(sample, count)
     weights = sample.weights[pairs] / sample.weights[pairs].sum()
     mean, squares, cross = np.zeros((3, len(directions), rows.count))
-    size = max(1, CHUNK_CELLS // (2 * rows.count))
-    for start in range(0, len(pairs), size):
-        points = sample.points[pairs[start : start + size].ravel()]
-        shares, base = weights[start : start + size], rows.score(points)
+    for chunk in chunks(pairs, 2 * rows.count):
+        points = sample.points[pairs[chunk].ravel()]
+        shares, base = weights[chunk], rows.score(points)
         for index, (direction, step) in enumerate(zip(directions, steps, strict=True)):
             slopes = (rows.score(points + step * direction) - base) / step
             terms = np.einsum("pi,pir->pr", shares, slopes.reshape(len(shares), 2, -1))

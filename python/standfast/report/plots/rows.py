@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from standfast.errors import InputError
 from standfast.report.blocks import Result
+from standfast.report.facts import Analysis, result_of
 from standfast.report.plots.theme import (
     BLUE,
     GREY,
@@ -25,8 +26,11 @@ MOST_VECTOR_POINTS = 2000
 
 
 @themed()
-def plot_influence(result: Result, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+def plot_influence(
+    result: Result | Analysis, quantity: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw each row's predicted effect on a mean, with the set that flips its sign marked."""
+    result = result_of(result)
     quantity = quantity or leading(result, ranked(result, "rows", "derivative")) or ""
     derivatives = derivatives_of(result, quantity)
     if not derivatives or quantity not in scales(result):
@@ -61,8 +65,11 @@ def plot_influence(result: Result, quantity: str | None = None, ax: Axes | None 
 
 
 @themed()
-def plot_groups(result: Result, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+def plot_groups(
+    result: Result | Analysis, quantity: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the move of a mean without each group, beside the sum of its rows' derivatives."""
+    result = result_of(result)
     quantity = quantity or leading(result, shared_groups(result)) or ""
     entries = ranked(result, "groups", "change")
     rows = [row for _, row in entries if row["quantity"] == quantity][:MOST_BARS]
@@ -82,9 +89,9 @@ def plot_groups(result: Result, quantity: str | None = None, ax: Axes | None = N
 
 
 @themed()
-def plot_jackknife(result: Result, ax: Axes | None = None) -> Axes:
+def plot_jackknife(result: Result | Analysis, ax: Axes | None = None) -> Axes:
     """Draw each jackknife sd as a multiple of the posterior sd."""
-    if not (rows := by_ratio(result)[:MOST_BARS]):
+    if not (rows := by_ratio(result_of(result))[:MOST_BARS]):
         raise InputError("There is no jackknife sd. Audit with rows=True, or with by.")
     ax = axes(ax, rows_height(len(rows)))
     colours = [RED if row["too_sure"] else BLUE for row in rows]

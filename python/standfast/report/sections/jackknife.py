@@ -52,8 +52,8 @@ def full(result: Result) -> Iterator[Block]:
     if len(rows) > 1:
         yield Figure(
             "jackknife",
-            "Each jackknife sd as a multiple of the posterior sd. Red is above 1 by more than "
-            "chance explains: that quantity's interval is too narrow.",
+            "Each jackknife sd as a multiple of the posterior sd. An orange bar is above 1 by "
+            "more than chance explains: that quantity's interval is too narrow.",
             lambda figure: plot_jackknife(result, ax=figure.subplots()),
             rows_height(min(len(rows), MOST_BARS)),
         )
@@ -113,7 +113,7 @@ def _table(rows: list[Row]) -> Table:
 def _doubt(loo: Row) -> str:
     if loo["reliable"]:
         return ""
-    return f" Not trusted: the weights fail for {count(max(1, loo['unreliable_rows']), 'row')}."
+    return f" These are rough: the weights fail for {count(max(1, loo['unreliable_rows']), 'row')}."
 
 
 def _risks(loo: Row) -> Table:

@@ -20,7 +20,7 @@ from standfast.report.facts import option
 from standfast.report.row_facts import leading, ranked, scales
 from standfast.report.words import count, fixed, listed, measured, number, percent
 
-BRIEF_CLAIMS, BRIEF_ROWS, FULL_ROWS = 3, 3, 15
+BRIEF_ROWS, FULL_ROWS = 3, 15
 
 
 def brief(result: Result) -> Iterator[Block]:
@@ -35,14 +35,9 @@ def brief(result: Result) -> Iterator[Block]:
     yield Paragraph(
         sentence("Rows whose removal moves {} most: {}.", Code(name or ""), listed(moves))
     )
-    claims = _claims(result)
-    lines = [_claim(result, claim) for claim in claims[:BRIEF_CLAIMS]]
-    if len(claims) > BRIEF_CLAIMS:
-        lines.append(
-            f"The JSON and the report have {count(len(claims) - BRIEF_CLAIMS, 'more set')}."
-        )
-    if lines := lines + _withstood(result):
-        yield Bullets(lines)
+    if claims := _claims(result):
+        yield Bullets([_claim(result, claim) for claim in claims])
+    yield from map(Paragraph, _withstood(result))
 
 
 def full(result: Result) -> Iterator[Block]:
