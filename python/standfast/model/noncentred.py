@@ -1,6 +1,7 @@
 """Non-centred transforms: ``theta = location + scale * z`` with a standard prior on z."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from standfast.model.calls import bindings
@@ -84,40 +85,54 @@ def standard_variable(
     return name if standard or distribution == "std_normal" else None
 
 
-def transforms(flow: Flow, z: str) -> Iterator[Transform]:
-    """Yield the assignments and arguments that shift and scale `z`, but not by a covariate."""
+def _scaled(flow: Flow, product: Node) -> Iterator[tuple[str, list[Node]]]:
+    """Yield each parameter that is a factor of a product, with the other factors."""
+    factors = _factors(product)
+    for z in dict.fromkeys(map(bare, factors)):
+        if z is not None and z in flow.parameters:
+            yield z, [factor for factor in factors if bare(factor) != z]
+
+
+@lru_cache(maxsize=8)
+def transforms(flow: Flow) -> dict[str, list[Transform]]:
+    """Return, by parameter, the expressions that shift and scale it, but not by a covariate."""
     model = walk(flow.program.blocks.get("model"))
     inline = [a for density in map(density_of, model) if density for a in density.arguments]
     shifted = [argument for argument in inline if len(_flatten(argument, ("+",))) == 2]
-    for name, values in [*flow.values.items(), (z, shifted)]:
-        for value in values:
-            summands = _flatten(value, ("+",))
+    found: dict[str, list[Transform]] = {name: [] for name in flow.parameters}
+    for name, values in [*flow.values.items(), ("", shifted)]:
+        for summands in (_flatten(value, ("+",)) for value in values):
             for summand in summands:
-                factors = _factors(summand)
-                scales = [factor for factor in factors if bare(factor) != z]
-                data = flow.data_in(*scales)
-                if len(scales) < len(factors) and all(flow.data[d].type.is_scalar for d in data):
-                    yield Transform(name, [s for s in summands if s is not summand], scales)
+                for z, scales in _scaled(flow, summand):
+                    if all(flow.data[d].type.is_scalar for d in flow.data_in(*scales)):
+                        locations = [other for other in summands if other is not summand]
+                        found[z].append(Transform(name or z, locations, scales))
+    return found
+
+
+@lru_cache(maxsize=8)
+def _governed(flow: Flow) -> set[str]:
+    """Return the parameters that another one scales or, if they are many, shifts."""
+    found = set()
+    blocks = (flow.program.blocks.get(name) for name in ("transformed parameters", "model"))
+    for node in walk(*blocks):
+        if isinstance(node, Operation | Call):
+            found |= {z for z, by in _scaled(flow, node) if any(_is_scale(flow, s, z) for s in by)}
+        if isinstance(node, Call):
+            given = filter(None, map(bare, node.arguments))
+            found |= {z for z in given if z in flow.parameters and _scales_inside(flow, node, z)}
+    return found | {
+        z
+        for z, each in transforms(flow).items()
+        for _, locations, scales in each
+        if scales and len(locations) == 1 and bare(locations[0]) in flow.parameters
+        if not flow.parameters[z].type.is_scalar
+    }
 
 
 def is_twin(flow: Flow, outcome: Node, distribution: str, arguments: tuple[Node, ...]) -> bool:
     """Whether this is the standard prior of a variable whose location or scale is a parameter."""
-    z = standard_variable(flow, outcome, distribution, arguments)
-    if z is None:
-        return False
-    blocks = (flow.program.blocks.get(name) for name in ("transformed parameters", "model"))
-    for node in walk(*blocks):
-        if isinstance(node, Operation | Call):
-            factors = _factors(node)
-            scales = [factor for factor in factors if bare(factor) != z]
-            if len(scales) < len(factors) and any(_is_scale(flow, s, z) for s in scales):
-                return True
-            if _scales_inside(flow, node, z):
-                return True
-    return not flow.parameters[z].type.is_scalar and any(
-        t.scales and len(t.locations) == 1 and bare(t.locations[0]) in flow.parameters
-        for t in transforms(flow, z)
-    )
+    return standard_variable(flow, outcome, distribution, arguments) in _governed(flow)
 
 
 def _scales_inside(flow: Flow, call: Node, z: str) -> bool:

@@ -10,10 +10,10 @@ from standfast.model.distributions import POSITIVE, SIDES, Density, density_of, 
 from standfast.model.edits import Edit, append, apply, replace
 from standfast.model.noncentred import bare
 from standfast.model.parser import parse, parse_statement
+from standfast.model.rows_shapes import rank
 from standfast.model.sites import is_structural
 from standfast.model.syntax import Index, Node, Program, Range, Tilde, Type, names, unwrap, walk
 from standfast.model.terms import Term, compact, find_terms, normalised
-from standfast.model.transport import is_scalar
 
 _BOUNDABLE = ("real", "vector", "row_vector", "matrix")
 
@@ -120,7 +120,7 @@ def _is_alike(flow: Flow, term: Term, density: Density) -> bool:
     return (
         all(isinstance(over, Range) and compact(flow.program, over) in extents for over in overs)
         and len(overs) == sum(not hasattr(statement, "statements") for statement in term.around)
-        and all(is_scalar(flow, argument) for argument in density.arguments)
+        and all(rank(flow, argument) == 0 for argument in density.arguments)
     )
 
 

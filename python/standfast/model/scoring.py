@@ -258,7 +258,7 @@ def _worth_moving(
         if term.role == "prior" and values[name].shape[1] >= MANY_ELEMENTS:
             found.add(name)
         if standard_variable(flow, d.outcome, d.distribution, d.arguments):
-            nodes = [n for t in transforms(flow, name) for n in (*t.locations, *t.scales)]
+            nodes = [n for t in transforms(flow)[name] for n in (*t.locations, *t.scales)]
             if any(_moves(node, moved, literals) for node in flow.expressions(*nodes)):
                 found.add(name)
     return [

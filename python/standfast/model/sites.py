@@ -114,7 +114,7 @@ def _roots(flow: Flow) -> Iterator[Site]:
     for term in priors:
         d = term.density
         z = d and standard_variable(flow, d.outcome, d.distribution, d.arguments)
-        for name, locations, scales in transforms(flow, z) if z else ():
+        for name, locations, scales in transforms(flow)[z] if z else ():
             for node in locations:
                 use = Use(f"{name}: location", node, "location", "location", tuple(scales))
                 if not flow.varies(node):

@@ -11,36 +11,29 @@ the noise of a derivative, and for two kinds of hyperparameter that decides its 
 
 from collections.abc import Callable
 
-from standfast.model.dataflow import Flow, operands
-from standfast.model.syntax import Call, Collection, Index, Name, Node, Range, Type, variable
+from standfast.model.dataflow import Flow
+from standfast.model.rows_shapes import extents, rank
+from standfast.model.syntax import Node, Type
 
 FIXED_PREFIX = "standfast_fixed_"
 WIDTHS, JACOBIAN = "standfast_widths", "standfast_jacobian"
-_REDUCTIONS = ("min", "max", "mean", "sum", "sd", "size", "num_elements", "rows", "cols")
 
 Text = Callable[[Node], str]
 
 
-def sizes(declared: Type, text: Text) -> list[str]:
-    """Return the size of each dimension inside the array's."""
-    found = [text(size) for size in declared.sizes]
-    square = len(found) == 1 and ("matrix" in declared.base or "cholesky" in declared.base)
-    return found * 2 if square else found
-
-
 def free_type(declared: Type, text: Text) -> str:
     """Return the type without its constraints."""
-    own = sizes(declared, text)
+    own = list(map(text, extents(declared)[len(declared.dims) :]))
     base = "row_vector" if declared.base == "row_vector" else ("real", "vector", "matrix")[len(own)]
     array = f"array[{', '.join(map(text, declared.dims))}] " if declared.dims else ""
     return array + base + (f"[{', '.join(own)}]" if own else "")
 
 
-def each(extents: list[str], body: Callable[[str, str], str]) -> str:
+def each(sizes: list[str], body: Callable[[str, str], str]) -> str:
     """Return loops around `body(subscript, position)`. The position counts by rows, from 1."""
-    indices = [f"standfast_{axis}" for axis in "ijklmnopqr"[: len(extents)]]
+    indices = [f"standfast_{axis}" for axis in "ijklmnopqr"[: len(sizes)]]
     loops, position = "", "1"
-    for index, extent in zip(indices, extents, strict=True):
+    for index, extent in zip(indices, sizes, strict=True):
         loops += f"for ({index} in 1:({extent})) "
         position = f"(({position} - 1) * ({extent}) + {index})" if position != "1" else index
     return f"{loops}{{ {body(''.join(f'[{index}]' for index in indices), position)} }}"
@@ -49,7 +42,7 @@ def each(extents: list[str], body: Callable[[str, str], str]) -> str:
 def move_data(name: str, declared: Type, fixed: Text, slots: str, offset: int) -> str:
     """Each element gains its own slot."""
     loops = each(
-        [*map(fixed, declared.dims), *sizes(declared, fixed)],
+        list(map(fixed, extents(declared))),
         lambda at, i: f"{name}{at} = {FIXED_PREFIX}{name}{at} + {slots}[{offset} + {i}];",
     )
     return f"{free_type(declared, fixed)} {name}; {loops}"
@@ -57,7 +50,7 @@ def move_data(name: str, declared: Type, fixed: Text, slots: str, offset: int) -
 
 def move_affine(name: str, declared: Type, fixed: Text, shift: str, stretch: str) -> str:
     dims = list(map(fixed, declared.dims))
-    count = " * ".join(f"({size})" for size in (*dims, *sizes(declared, fixed), "1"))
+    count = " * ".join(f"({size})" for size in (*map(fixed, extents(declared)), "1"))
     loops = each(
         dims, lambda at, _: f"{name}{at} = {FIXED_PREFIX}{name}{at} * exp({stretch}) + {shift};"
     )
@@ -75,7 +68,7 @@ def move_bounded(flow: Flow, name: str, offsets: dict[str, int], fixed: Text, mo
     def body(at: str, position: str) -> str:
         def end(side: str, text: Text) -> str:
             node = getattr(declared, side)
-            return f"({text(node)})" + ("" if is_scalar(flow, node) else at)
+            return f"({text(node)})" + (at if rank(flow, node) else "")
 
         old = f"{FIXED_PREFIX}{name}{at}"
         lines, slopes = [f"{name}{at} = {old};"], []
@@ -94,20 +87,5 @@ def move_bounded(flow: Flow, name: str, offsets: dict[str, int], fixed: Text, mo
         # The log Jacobian to first order, which is all that a derivative sees.
         return f"{' '.join(lines)} {JACOBIAN} += {' + '.join(slopes)};"
 
-    loops = each([*map(fixed, declared.dims), *sizes(declared, fixed)], body)
+    loops = each(list(map(fixed, extents(declared))), body)
     return f"{free_type(declared, fixed)} {name}; {loops}"
-
-
-def is_scalar(flow: Flow, node: Node) -> bool:
-    match node:
-        case Name():
-            return node.name not in flow.types or flow.types[node.name].is_scalar
-        case Index() if (name := variable(node)) in flow.types:
-            rank = len(flow.types[name].dims) + len(sizes(flow.types[name], str))
-            inner = isinstance(node.base, Index) or len(node.indices) == rank
-            return inner and not any(isinstance(index, Range) for index in node.indices)
-        case Collection():
-            return False
-        case Call() if node.name in _REDUCTIONS or node.name.startswith("rep_"):
-            return node.name in _REDUCTIONS
-    return all(is_scalar(flow, part) for part in operands(node))
