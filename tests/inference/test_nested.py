@@ -103,7 +103,8 @@ def test_a_wide_regression_uses_one_dense_hessian():
     x = rng.normal(size=(3000, 80)) + 0.3
     y = x @ rng.normal(size=80) + rng.normal(size=3000)
     model = sf.Model.from_code(
-        """data { matrix[3000, 80] x; vector[3000] y; } parameters { vector[80] b; real<lower=0> s; }
+        """data { matrix[3000, 80] x; vector[3000] y; }
+        parameters { vector[80] b; real<lower=0> s; }
         model { y ~ normal_id_glm(x, 0, b, s); }""",
         {"x": x, "y": y},
     )

@@ -5,6 +5,7 @@ conditional mode. The true density weights both, so the normal need not be exact
 """
 
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
@@ -141,11 +142,22 @@ def _refuse_rivals(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -
             raise _Unsuited("the inner coordinates have several modes")
 
 
-def _mirrored_normals(
+def _stratified_normals(
     hierarchy: Hierarchy, count: int, pairs: int, rng: np.random.Generator
 ) -> Array:
-    order = hierarchy.shape.coordinates
-    half = rng.standard_normal((count, pairs, len(order))) * (order >= 0)
+    """Return (count, pairs, inner) standard normals, the first of each mirrored pair.
+
+    They form a Latin hypercube in |z|, which takes most of the error out of sds and intervals.
+    """
+    order, total = hierarchy.shape.coordinates, count * pairs
+    levels = 0.5 + (np.arange(total) + rng.random(total)) / (2 * total)
+    sizes = np.array([NormalDist().inv_cdf(level) for level in levels.tolist()])
+    columns = rng.permuted(np.broadcast_to(sizes, (len(order), total)), axis=1)
+    columns *= (2 * rng.integers(2, size=columns.shape, dtype=np.int8) - 1) * (order >= 0)[:, None]
+    return columns.T.reshape(count, pairs, len(order))
+
+
+def _mirrored(half: Array) -> Array:
     return np.concatenate([half, -half], axis=1)
 
 
@@ -155,7 +167,7 @@ def _skew(hierarchy: Hierarchy, centre: Conditionals, rng: np.random.Generator) 
     The same draws show at little cost whether the normal is any good.
     """
     model, shape = hierarchy.model, hierarchy.shape
-    normals = _mirrored_normals(hierarchy, 1, SKEW_PAIRS, rng)
+    normals = _mirrored(_stratified_normals(hierarchy, 1, SKEW_PAIRS, rng))
     points = centre.points + scatter(shape, centre.factor.colour(normals)[0], model.size)
     values, gradients = model.gradient(points)
     shift = centre.factor.whiten(gather(shape, gradients).mean(axis=0)[None, None])[0, 0]
@@ -184,11 +196,12 @@ class _Extension:
         values, log_jacobian = self.warp(proposed)
         points = np.empty((len(values), 2 * INNER_PAIRS, model.size))
         log_ratios, done = np.empty(points.shape[:2]), 0
+        half = _stratified_normals(hierarchy, len(values), INNER_PAIRS, self.rng)
         with progress.step("Drawing from the hierarchy", len(values)) as advance:
             for part in _chunks(hierarchy, values):
                 rows, done = slice(done, done + len(part)), done + len(part)
                 found = hierarchy.at(part, NEAR, NEAR_STEPS) if part.size else self.centre
-                normals = _mirrored_normals(hierarchy, len(part), INNER_PAIRS, self.rng)
+                normals = _mirrored(half[rows])
                 offsets = found.factor.colour(normals + self.skew)
                 points[rows] = found.points[:, None] + scatter(hierarchy.shape, offsets, model.size)
                 log_p = model.log_density(points[rows].reshape(-1, model.size)).reshape(

@@ -24,3 +24,6 @@ class Engine(Protocol):
 
     def unconstrain(self, parameters: Matrix) -> Matrix:
         """Invert `constrain`. Raise InputError for values outside their constraints."""
+
+    def rejection(self, point: Vector) -> str:
+        """Return Stan's own words for why it rejects a point."""
