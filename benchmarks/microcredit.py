@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from standfast.analyses.trials_input import read_experiment
-from standfast.inference.cmdstan import precompile, run_cmdstan
+from standfast.inference.cmdstan import executable_for, run_cmdstan
 from standfast.model.model import Model
 from standfast.studies.microcredit.model import embedded_arms, microcredit_model
 from standfast.studies.microcredit.row_by_row import row_model, stand_ins
@@ -31,7 +31,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def nuts_seconds(model: Model, draws: int) -> float:
-    precompile(model)
+    executable_for(model)
     lengths = {"iter_sampling": draws, "iter_warmup": WARMUP * draws // DRAWS}
     return cpu_seconds(partial(run_cmdstan, model, "sample", 1, chains=1, **lengths))
 

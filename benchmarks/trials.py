@@ -69,7 +69,8 @@ def against_nuts(sites: int) -> str:
         started = time.process_time()
         peer.sample(refresh=0, parallel_chains=1)
         seconds.append(time.process_time() - started)
-    return f"| {sites} | {ours:.2f} | {seconds[0]:.2f} | {sum(seconds):.2f} | {sum(seconds) / ours:.1f} |"
+    total = sum(seconds)
+    return f"| {sites} | {ours:.2f} | {seconds[0]:.2f} | {total:.2f} | {total / ours:.1f} |"
 
 
 def large_file(sites: int, rows: int) -> str:

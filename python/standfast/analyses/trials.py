@@ -27,9 +27,9 @@ from standfast.robustness.power import power_findings
 from standfast.robustness.prior import prior_findings
 
 POOLED = ("tau", "spread", "new_site")
-# Two parameters make draws cheap, and the ends of an interval need many: this gives about 16,000.
+# Two parameters make draws cheap, and the ends of an interval need many: this gives about 8,000.
 # With more sites than a few hundred, fewer keep the table of draws × sites near 30 MB.
-EFFORT, EFFORT_TIMES_SITES = 16, 3200
+EFFORT, EFFORT_TIMES_SITES = 8, 3200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +121,7 @@ def _audit(
     if not len(fit.sample):
         return []
     pooled, tau = (estimate(fit, of, estimates.level) for of in (POOLED, "tau"))
-    persons = experiment.people and trials_model.persons(fit.model, experiment.people)
+    persons = trials_model.persons(fit.model, experiment.people) if experiment.people else None
     with progress.step("Varying the priors"):
         findings = [prior_findings(pooled), power_findings(pooled), flip_findings(tau, threshold)]
     return [*findings, *who_matters(tau, experiment.arms, persons, threshold, rows)]

@@ -89,11 +89,11 @@ def read_experiment(
             table.headers[role]: int(mask.sum()) for role, mask in absent.items() if mask.any()
         },
         "missing_rows": lines[missing][:NAMED].tolist(),
-        "one_arm": [_lone_site(arms, k) for k in np.flatnonzero(real & ~complete)],
+        "one_arm": [_lone_site(arms, int(k)) for k in np.flatnonzero(real & ~complete)],
         "merged_sites": merged,
     }
     arms = arms.of_sites(complete)
-    return Experiment(arms, people and _of_sites(people, arms, complete), account)
+    return Experiment(arms, _of_sites(people, arms, complete) if people else None, account)
 
 
 def _summary(

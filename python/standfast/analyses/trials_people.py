@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from standfast.analyses.trials_arms import Arms, People
-from standfast.arrays import Array, Indices, Matrix
+from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.inference.estimates import Estimates
 from standfast.model.model import Model
 from standfast.model.quantities import Quantities
-from standfast.robustness.derivatives import Derivatives, differentiate
+from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.findings import Findings
 from standfast.robustness.influence import findings_of_rows, row_findings
+from standfast.robustness.sharpen import row_derivatives
 
 # The rows that are listed unless all are asked for.
 MOST_INFLUENTIAL = 10
@@ -42,12 +43,24 @@ class Persons:
         return _Labels(self.people)
 
     @cached_property
-    def _powers(self) -> Matrix:
-        residual = self.people.outcome - self.people.summarise().mean[self.people.arm]
-        return residual ** np.arange(3)[:, None]
+    def _basis(self) -> tuple[Matrix, Vector, Vector]:
+        """Return (1, r / m, (r² - v) / m²) for each person, and m = max |r| and v = E r² by arm.
+
+        In this basis the three terms hardly cancel, and each is as large as it gets for anyone.
+        """
+        arms, arm = self.people.summarise(), self.people.arm
+        residual, reach = self.people.outcome - arms.mean[arm], np.zeros(len(arms.n))
+        np.maximum.at(reach, arm, np.abs(residual))
+        reach, variance = np.where(reach > 0, reach, 1.0), arms.sd**2 * (1 - 1 / arms.n)
+        square = (residual**2 - variance[arm]) / reach[arm] ** 2
+        return np.array([np.ones(len(arm)), residual / reach[arm], square]), reach, variance
+
+    def _terms(self, points: Matrix) -> Matrix:
+        (c0, c1, c2), (_, reach, variance) = self.coefficients(points).swapaxes(0, 1), self._basis
+        return np.hstack([c0 + c2 * variance, c1 * reach, c2 * reach**2])
 
     def score(self, points: Matrix) -> Matrix:
-        return self._expand(self.coefficients(points), self._powers)
+        return self._expand(self._terms(points), self._basis[0])
 
     def direct(self, quantities: Quantities, points: Matrix, seed: int) -> None:
         return None
@@ -58,11 +71,11 @@ class Persons:
 
     def derivatives(self, estimates: Estimates) -> Derivatives:
         """Return (Q, people) derivatives. The errors of the three terms are added, as a bound."""
-        found = differentiate(estimates, _Terms(self.coefficients, 6 * len(self.people.sites)))
+        found = row_derivatives(estimates, _Terms(self._terms, 6 * len(self.people.sites)))
         return Derivatives(
-            self._expand(found.mean, self._powers),
-            self._expand(found.mcse, np.abs(self._powers)),
-            self._expand(found.sd, self._powers),
+            self._expand(found.mean, self._basis[0]),
+            self._expand(found.mcse, np.abs(self._basis[0])),
+            self._expand(found.sd, self._basis[0]),
         )
 
     def _expand(self, terms: Array, powers: Matrix) -> Matrix:
@@ -72,11 +85,11 @@ class Persons:
 
 @dataclass(frozen=True)
 class _Terms:
-    coefficients: Callable[[Matrix], Array]
+    compute: Callable[[Matrix], Matrix]
     count: int
 
     def score(self, points: Matrix) -> Matrix:
-        return self.coefficients(points).reshape(len(points), -1)
+        return self.compute(points)
 
     def direct(self, quantities: Quantities, points: Matrix, seed: int) -> None:
         return None

@@ -111,7 +111,7 @@ def _check(objective: _Objective, point: Vector) -> None:
         try:
             together = objective.divergence(points, hypers)
         except (IndexError, ValueError):
-            together = np.nan
+            together = np.array(np.nan)
         if np.shape(together) != (3,) or not np.allclose(together, singly, 1e-11, 1e-11, True):
             raise InputError(
                 "With batched=True, the KL divergence must give each row of a batch its own "

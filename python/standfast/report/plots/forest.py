@@ -1,5 +1,7 @@
 """Each site's effect before and after pooling."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -39,10 +41,10 @@ def plot_forest(result: Result, ax: Axes | None = None) -> Axes:
     pitch = max(1.0, len(sites) / MOST_NAMES)
     place, size = np.arange(len(sites)), 4.5 if named else 2
 
-    def draw(rows: list, keys: tuple[str, ...], y: object, **style: object) -> None:
+    def draw(rows: list, keys: tuple[str, ...], y: Any, **style: Any) -> None:
         centre, lower, upper = (np.array([row[key] for row in rows], float) for key in keys)
-        ax.hlines(y, lower, upper, color=style["color"], linewidth=1.4 if named else 0.6)  # type: ignore[arg-type]
-        ax.plot(centre, y, linestyle="", **style)  # type: ignore[arg-type]
+        ax.hlines(y, lower, upper, color=style["color"], linewidth=1.4 if named else 0.6)
+        ax.plot(centre, y, linestyle="", **style)
 
     own, pooled = ("effect", "effect_lower", "effect_upper"), ("mean", "lower", "upper")
     hollow = {"color": GREY, "marker": "s", "markerfacecolor": "white"}

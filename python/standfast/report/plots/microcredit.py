@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ from standfast.report.plots.theme import (
 )
 from standfast.report.words import duration, number
 
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "nuts": {"color": INK, "marker": "x", "label": "NUTS"},
     "mfvb": {"color": ORANGE, "marker": "s", "label": "mean-field"},
     "lrvb": {"color": BLUE, "marker": "o", "label": "linear response"},
@@ -140,7 +141,7 @@ def plot_step(result: Result, ax: Axes | None = None) -> Axes:
 def plot_normal(result: Result, ax: Axes | None = None) -> Axes:
     """Draw two-sd contours of a correlated normal, of its mean-field fit and of LRVB."""
     ax, example = axes(ax, 3.6), result["normal_example"]
-    contours = {
+    contours: dict[str, dict[str, Any]] = {
         "exact": {"facecolor": PALE, "edgecolor": GREY, "label": "posterior"},
         "mfvb": {"fill": False, "edgecolor": ORANGE, "linewidth": 2, "label": "mean-field"},
         "lrvb": {"fill": False, "edgecolor": BLUE, "linewidth": 2, "linestyle": "--"},
@@ -149,7 +150,7 @@ def plot_normal(result: Result, ax: Axes | None = None) -> Axes:
         values, vectors = np.linalg.eigh(example[key])
         angle = math.degrees(math.atan2(vectors[1, 0], vectors[0, 0]))
         width, height = 4 * np.sqrt(values)
-        style = {"label": "linear response", **style}  # type: ignore[dict-item]
+        style = {"label": "linear response", **style}
         ax.add_patch(Ellipse((0, 0), width, height, angle=angle, **style))
     ax.set(xlim=(-2.6, 2.6), ylim=(-2.6, 2.6), xlabel=r"$\theta_1$", ylabel=r"$\theta_2$")
     ax.set_aspect("equal")

@@ -18,7 +18,7 @@ from standfast.report.blocks import (
     sentence,
 )
 from standfast.report.facts import posterior_of
-from standfast.report.sections import trials_data
+from standfast.report.sections import groups, rows, skipped, trials_data
 from standfast.report.words import count, duration, fixed, number
 
 METHODS = {
@@ -43,6 +43,8 @@ def brief(result: Result) -> Iterator[Block]:
     yield _methods(result)
     yield _claims(result)
     yield Paragraph(_conflict(result))
+    for section in (groups, rows, skipped):
+        yield from section.brief(_part(result, "nuts"))
 
 
 def full(result: Result) -> Iterator[Block]:
@@ -64,6 +66,9 @@ def full(result: Result) -> Iterator[Block]:
         yield Bullets([sentence("{}: {}", Code(method), reason) for method, reason in reasons])
     yield from _uncertainty(result)
     yield from _sensitivity(result)
+    for section in (groups, rows, skipped):
+        yield from section.full(_part(result, "nuts"))
+    yield from _timings(result)
 
 
 def _part(result: Result, method: str) -> Result:
@@ -115,12 +120,12 @@ def _methods(result: Result) -> Table:
 
 
 def _claims(result: Result) -> Table:
-    rows: list[list[Text]] = [
+    lines: list[list[Text]] = [
         [row["claim"], row["measured"], v if (v := row["verdict"]) == "holds" else Strong(v)]
         for row in result["claims"]
     ]
     caption = "Each verdict is computed from this run."
-    return Table(("the slides say", "we measure", "verdict"), rows, caption, "lll", whole=True)
+    return Table(("the slides say", "we measure", "verdict"), lines, caption, "lll", whole=True)
 
 
 def _figure(
@@ -170,6 +175,11 @@ def _sensitivity(result: Result) -> Iterator[Block]:
     yield Paragraph(_conflict(result))
     text = "The prior of the two sds between sites, and their posteriors by NUTS."
     yield _figure(result, "conflict", plots.plot_conflict, text, 2.6)
+
+
+def _timings(result: Result) -> Iterator[Block]:
+    from standfast.report.plots import microcredit as plots
+
     yield Heading("Timings")
     text = (
         "Times on this machine without compiling (blue), and those of the slides (grey). The "
@@ -188,17 +198,17 @@ def _derivatives(result: Result) -> Table:
         for row in _part(result, method)["prior"]
         if row["quantity"] == "tau"
     }
-    rows: list[list[Text]] = [
+    lines: list[list[Text]] = [
         [Code(name), *(cells.get((method, name), "") for method in methods)]
         for name in result["priors"]
     ]
     caption = "The derivative of E[tau] in each hyperparameter, with its Monte Carlo error."
-    return Table(("hyperparameter", *methods), rows, caption, whole=True)
+    return Table(("hyperparameter", *methods), lines, caption, whole=True)
 
 
-def _step(rows: list[Any]) -> str:
-    valid = [row for row in rows if not row["refused"]]
-    last, checked = rows[-1], next((row for row in valid if row["nuts"] is not None), valid[-1])
+def _step(path: list[Any]) -> str:
+    valid = [row for row in path if not row["refused"]]
+    last, checked = path[-1], next((row for row in valid if row["nuts"] is not None), valid[-1])
     nuts = "" if checked["nuts"] is None else f", and NUTS gives {fixed(checked['nuts'])}"
     refusal = f" The refit is refused: {last['refused']}" if last["refused"] else ""
     return (

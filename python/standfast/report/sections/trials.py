@@ -22,6 +22,8 @@ from standfast.report.words import count, exists, listed, measured, number, perc
 
 # Characters of the forest plot in a terminal, which has to fit beside three columns.
 FOREST_WIDTH = 17
+# The sites are the result, so up to this many are shown even if the terminal must scroll.
+MOST_SITES = 30
 MODEL = (
     r"\hat\tau_k \sim \mathrm{normal}(\tau_k, \mathrm{se}_k), \qquad "
     r"\tau_k \sim \mathrm{normal}(\tau, \mathrm{spread})"
@@ -68,9 +70,9 @@ def full(result: Result) -> Iterator[Block]:
 
 
 def _opening(result: Result) -> Iterator[Block]:
-    answer = [Paragraph(text) for text in _answers(result)]
+    answer: list[Block] = [Paragraph(text) for text in _answers(result)]
     trust = verdict.trust(result)
-    yield from [*answer, trust] if result["trusted"] else [trust, *answer]
+    yield from (*answer, trust) if result["trusted"] else (trust, *answer)
     yield from trials_data.remarks(result)
     if prior := verdict.prior_sentence(result):
         yield Paragraph(prior)
@@ -156,7 +158,7 @@ def _sites_table(result: Result, drawn: bool) -> Table:
         "Each site's effect on its own with its standard error, and after pooling with its "
         "posterior sd and interval.",
         align="lrrrl" if drawn else "",
-        whole=not drawn,
+        whole=not drawn or len(sites) <= MOST_SITES,
     )
 
 

@@ -81,8 +81,14 @@ def variational_parts(arms: Arms, nuts: Result) -> tuple[Variational, list[dict[
             for name, mean, sd in zip(names, found.mean, sds, strict=True)
         ]
         part = {
-            **{"format": FORMAT, "kind": "audit", "method": method, "engine": "autograd"},
-            **{"trusted": True, "reasons": [], "seconds": seconds, "posterior": posterior},
+            "format": FORMAT,
+            "kind": "audit",
+            "method": method,
+            "engine": "autograd",
+            "trusted": True,
+            "reasons": [],
+            "seconds": seconds,
+            "posterior": posterior,
             **{name: [] for name in (*TABLES, "skipped")},
             "prior": rows,
             "diagnostics": {"iterations": found.fit.iterations},

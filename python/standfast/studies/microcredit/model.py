@@ -80,7 +80,7 @@ def quantity_names(sites: tuple[str, ...]) -> dict[str, str]:
 
 
 def persons(model: Model, people: People) -> Persons:
-    """Return each household's log-likelihood, as a quadratic in its distance from its arm's mean."""
+    """Return each household's log-likelihood, a quadratic in its distance from its arm's mean."""
     arms, names = people.summarise(), list(quantity_names(people.sites).values())
     wanted = select(model, names[-3 * len(people.sites) :])
 

@@ -21,7 +21,7 @@ CORRELATION = 0.9
 
 
 def refit_rows(arms: Arms, base: Variational) -> list[dict[str, Any]]:
-    """Return linear predictions beside VB refits: of all means in lambda_11, of tau in lambda_12."""
+    """Return linear predictions beside VB refits: all means in lambda_11, tau in lambda_12."""
     names, start, rows = list(quantity_names(arms.sites)), base.fit.point, []
     steps = [("lambda_11", SLIDES_STEPS["lambda_11"]), *(("lambda_12", v) for v in LAMBDA_12_PATH)]
     for name, value in steps:

@@ -94,7 +94,8 @@ def _nuts_part(estimates: Estimates, experiment: Experiment, rows: bool) -> dict
         findings = [prior_findings(moved), power_findings(moved)]
     # Refits without sites or rows need not wait for CmdStan: any checked fit will do.
     tau = estimate(replace(fit, asked="auto", settings={}), "tau")
-    findings += who_matters(tau, experiment.arms, people and persons(fit.model, people), 0.0, rows)
+    households = persons(fit.model, people) if people else None
+    findings += who_matters(tau, experiment.arms, households, 0.0, rows)
     return record(estimates, findings, {"of": ["tau"], "rows": rows, "by": "site"})
 
 
