@@ -30,6 +30,12 @@ def test_linear_response_is_exact_on_a_correlated_normal(batched):
     assert fit.sensitivity(lambda free: free[:2]) == pytest.approx(np.eye(2), abs=1e-6)
 
 
+@pytest.mark.parametrize("center", [[3e5, 0.1], [-40.0, 0.0], [0.0, -5.0]])
+def test_a_start_in_the_wrong_units_still_arrives(center):
+    fit = fit_kl(normal_kl, np.zeros(4), center, batched=True)
+    assert (fit.point[:2] - center) / np.sqrt(np.diag(COVARIANCE)) == pytest.approx(0, abs=1e-4)
+
+
 def test_the_inverse_hessian_in_mean_parameters_is_the_formula_of_the_slides():
     """y ~ normal(θ, λ^-1/2), θ ~ normal(0, 1), λ ~ gamma(2, 1), with q = normal × gamma."""
     y = np.array([2.1, 3.4, 0.7, 2.9, 4.2])

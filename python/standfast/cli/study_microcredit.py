@@ -1,5 +1,6 @@
 """`standfast study microcredit`: rerun the study of linear response on seven trials."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,6 +50,7 @@ def command(
     common.check_outputs([data], json_file, report_file, csv_file)
 
     result = run_study(data, rows, seed)
+    result["run"]["command"] = ["standfast", *sys.argv[1:]]
     files.write_text(out / JSON_NAME, to_json(result))
     if csv_file is not None:
         write_rows_csv(result["methods"][0], csv_file)

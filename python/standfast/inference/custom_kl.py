@@ -10,8 +10,12 @@ from numpy.typing import ArrayLike
 
 from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import FitError, InputError
-from standfast.inference.optimise import minimise
+from standfast.inference.optimise import Optimum, minimise
 from standfast.inference.response import linear_response
+
+# A cautious search has this many rounds of this many steps. Each round can multiply a
+# coordinate's size by ten, and a small one may move by this much in a step.
+ROUNDS, ROUND_STEPS, SMALL_STEP = 30, 10, 2.0
 
 Divergence = Callable[[Array, Array], Array]
 Moments = Callable[[Array], Array]
@@ -60,10 +64,10 @@ def fit_kl(
     objective = _Objective(divergence, values, batched)
     with np.errstate(all="ignore"):
         _check(objective, point)
-        optimum = minimise(objective, point)
+        optimum = _minimise(objective, point)
     if not optimum.converged:
         raise FitError(
-            f"The KL divergence reached no strict minimum in {optimum.iterations} steps, so it "
+            "The KL divergence reached no strict minimum from this start, so it "
             "has no linear response. Check that it is bounded below and depends on every "
             "variational parameter, or start nearer the optimum."
         )
@@ -97,6 +101,18 @@ class _Objective:
         else:
             rows = jacobian(lambda x: slope(x)[:size])(both)
         return (rows[:, :size] + rows[:, :size].T) / 2, rows[:, size:]
+
+
+def _minimise(objective: _Objective, start: Vector) -> Optimum:
+    """Take full Newton steps. If they throw a log scale into underflow, start again cautiously."""
+    optimum, point = minimise(objective, start), start
+    for _ in range(ROUNDS):
+        if optimum.converged:
+            break
+        reach = np.maximum(SMALL_STEP, np.abs(point))
+        optimum = minimise(objective, point, max_iterations=ROUND_STEPS, max_step=reach)
+        point = optimum.point
+    return optimum
 
 
 def _check(objective: _Objective, point: Vector) -> None:
