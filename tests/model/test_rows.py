@@ -9,6 +9,8 @@ from standfast.errors import InputError
 from standfast.model.model import Model
 from standfast.model.rows import find_rows, pointwise_log_likelihood
 from standfast.model.rows_anchors import NoRows
+from standfast.model.rows_plan import plan_rows
+from standfast.model.rows_rewrite import scoring_code
 
 N = 7
 RNG = np.random.default_rng(4)
@@ -172,6 +174,18 @@ def test_each_cell_of_a_matrix_is_named_by_its_own_indices(body):
     np.testing.assert_allclose(rows.score(POINTS)[0], stats.norm.logpdf(X, a, s).ravel())
     change = rows.without(np.array([1])).gradient(POINTS)[1] - rows.model.gradient(POINTS)[1]
     assert change[0, 0] == pytest.approx(-(X[0, 1] - a) / s**2)
+
+
+def test_log_mix_on_an_array_has_a_row_for_each_vector():
+    # Only CmdStan runs the original, so the weighted copy is read directly.
+    body = """array[N] vector[2] p;
+    for (n in 1:N) for (j in 1:2) p[n, j] = normal_lpdf(y[n] | b[j], s);
+    target += log_mix([0.3, 0.7]', p);"""
+    plan = plan_rows(TEMPLATE.format(body=body, functions="", data="", parameters="", derived=""))
+    code = scoring_code(plan).replace("log_mix([0.3, 0.7]', ", "log_sum_exp(log([0.3, 0.7]') + ")
+    gradient = build("").variant(code).gradient([np.r_[POINTS[0], 0, np.ones(N)]])[1]
+    assert [outcome.name for outcome in plan.outcomes] == ["y"]
+    np.testing.assert_allclose(gradient[0, 5:], mixture(0, POINTS[0, 1:3], np.exp(POINTS[0, 3])))
 
 
 def test_rows_censored_at_one_place_are_counted():

@@ -59,6 +59,7 @@ def is_observed(flow: Flow, found: Selection) -> bool:
 def own_anchor(flow: Flow, term: Term) -> Anchor | None:
     """Return the row that is the outcome of a density in the term."""
     outcomes = [d.outcome for d in term.densities if not d.suffix.endswith("cdf")]
+    outcomes.sort(key=lambda outcome: selection(flow, outcome) is None)
     observed = [
         next((found for found in aligned(flow, outcome) if is_observed(flow, found)), None)
         for outcome in outcomes
@@ -66,11 +67,15 @@ def own_anchor(flow: Flow, term: Term) -> Anchor | None:
     anchors = [anchor for found in observed if found and (anchor := _anchor(flow, term, found))]
     if not anchors:
         return None
-    # A term that reads y[i, 1] and y[i, t] belongs to y[i].
-    first, *others = (anchor for anchor in anchors if anchor.name == anchors[0].name)
-    places = [_places(flow, anchor) for anchor in others]
+    common = _common(flow, anchors[0], anchors)
+    return common if common.axes or not loops(term) else None
+
+
+def _common(flow: Flow, first: Anchor, others: list[Anchor]) -> Anchor:
+    """A term that reads y[i, 1] and y[i, t] belongs to y[i]."""
+    places = [_places(flow, anchor) for anchor in others if anchor.name == first.name]
     axes = tuple(a for a, at in _places(flow, first).items() if all(p.get(a) == at for p in places))
-    return Anchor(first.selection, axes) if axes or not loops(term) else None
+    return Anchor(first.selection, axes)
 
 
 def _places(flow: Flow, anchor: Anchor) -> dict[int, str]:
@@ -100,8 +105,11 @@ def mentioned_anchor(flow: Flow, term: Term) -> Anchor | None:
         used = counters & names(*anchor.selection.indices or ())
         return is_observed(flow, anchor.selection), len(plain), len(used)
 
-    anchors = [_anchor(flow, term, found) for found in _mentions(flow, term)]
-    return max((a for a in anchors if a and a.axes), key=merit, default=None)
+    anchors = [a for found in _mentions(flow, term) if (a := _anchor(flow, term, found))]
+    best = max((anchor for anchor in anchors if anchor.axes), key=merit, default=None)
+    # Fewer axes are taken only if they still tell the passes apart, which y[t] and y[t - 1] do not.
+    common = _common(flow, best, anchors) if best else None
+    return common if best and common and common.axes and merit(common) >= merit(best) else best
 
 
 def _mentions(flow: Flow, term: Term) -> Iterator[Selection]:
@@ -139,9 +147,10 @@ def _anchor(flow: Flow, term: Term, found: Selection) -> Anchor | None:
     return Anchor(found, axes)
 
 
-def observed_name(flow: Flow, name: str) -> str:
+def observed_name(flow: Flow, anchor: Anchor) -> str:
     """Return y for a variable such as log_lik, whose element n is computed from ``y[n]``."""
-    if name in fixed_names(flow):
+    name, axes = anchor.name, len(anchor.axes)
+    if name in fixed_names(flow) or anchor.axes != tuple(range(axes)):
         return name
     program = flow.program
 
@@ -162,8 +171,9 @@ def observed_name(flow: Flow, name: str) -> str:
             continue
         parts = [selection(flow, n) for n in walk(value)] if where else aligned(flow, value)
         for found in parts:
-            if not found or not is_observed(flow, found) or place(found) != where:
+            if not found or not is_observed(flow, found) or where is None:
                 continue
-            if shape(found.root.name) == shape(name):
+            depth = len(shape(found.root.name))
+            if place(found) == where[:depth] and shape(found.root.name) == shape(name)[:axes]:
                 return found.root.name
     return name

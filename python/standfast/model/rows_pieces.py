@@ -126,6 +126,8 @@ def _expand(flow: Flow, term: Term, node: Node, factor: str, terms: list[Term]) 
     elif isinstance(node, Call) and node.name in ("sum", "dot_product", "dot_self"):
         copies = 2 if node.name == "dot_self" else 1
         yield _formula_piece(flow, term, list(node.arguments) * copies, factor)
+    elif isinstance(node, Call) and (mixed := _mixture_piece(flow, term, node, factor)):
+        yield mixed
     elif isinstance(node, Call) and node.name.startswith("reduce_sum"):
         yield _reduced_piece(flow, term, node, factor)
     elif isinstance(node, Operation) and node.operator in ("+", "-"):
@@ -220,6 +222,15 @@ def _formula_piece(flow: Flow, term: Term, vectors: list[Node], factor: str) -> 
     setup = f"vector[{LENGTH}] sf_row_a = {product};"
     kind = "density" if term.densities else "formula"
     return Piece(term, anchor, f"{factor} * sf_row_a[{EACH}]", setup, kind)
+
+
+def _mixture_piece(flow: Flow, term: Term, call: Call, factor: str) -> Piece | None:
+    """``log_mix(theta, terms)`` on an array of vectors has a row for each vector."""
+    found = _best(flow, call.arguments[-1], 2) if call.name == "log_mix" else None
+    if found is None or found.indices != ():
+        return None
+    shares, terms = map(flow.program.source, call.arguments)
+    return Piece(term, Anchor(found, (0,)), f"{factor} * log_mix({shares}, ({terms})[{EACH}])", "")
 
 
 def _counted_piece(flow: Flow, term: Term, tail: Node, count: Node, factor: str) -> Piece | None:

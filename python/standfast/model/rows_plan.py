@@ -16,6 +16,7 @@ from standfast.model.syntax import (
     Declaration,
     For,
     Index,
+    Node,
     Operation,
     Tilde,
     names,
@@ -96,7 +97,7 @@ def _with_outcomes(flow: Flow, pieces: list[Piece]) -> dict[Piece, Outcome]:
         if piece.anchor.selection.indices != () or leader.anchor.selection.indices != ():
             raise outside(flow, piece.term, "cannot be matched to the rows of the other terms")
         pieces[pieces.index(piece)] = replace(piece, anchor=leader.anchor)
-    name = {piece: observed_name(flow, piece.anchor.name) for piece in pieces}
+    name = {piece: observed_name(flow, piece.anchor) for piece in pieces}
     axes: dict[str, set[int]] = {}
     for piece in pieces:
         if piece.term.role != "constant":
@@ -180,12 +181,15 @@ def _remarks(flow: Flow, pieces: dict[Piece, Outcome]) -> tuple[tuple[int, str],
         roots = {outcome.name}
         if outcome.name not in flow.data and len(data := _source_data(flow, outcome.name)) == 1:
             roots |= data
-        arguments = [argument for law in term.densities for argument in law.arguments]
+        laws = [law for law in term.densities if roots & flow.sources(law.outcome)]
+        # Within a row that is a vector, one element may predict the next.
+        is_scalar = len(outcome.axes) == len(extents(flow.types[outcome.name]))
+        arguments = [argument for law in laws for argument in law.arguments if is_scalar]
         lagged = any(
             isinstance(node, Index)
             and variable(node) in roots
             and node is not piece.anchor.selection.node
-            and any(isinstance(i, Operation) and i.operator in ("+", "-") for i in node.indices)
+            and any(_is_offset(i) for axis, i in enumerate(node.indices) if axis in outcome.axes)
             for node in flow.expressions(term.node)
         )
         if lagged or roots & flow.sources(*arguments) or _is_filter(flow, term, roots):
@@ -196,12 +200,20 @@ def _remarks(flow: Flow, pieces: dict[Piece, Outcome]) -> tuple[tuple[int, str],
     )
 
 
+def _is_offset(index: Node) -> bool:
+    return any(isinstance(n, Operation) and n.operator in ("+", "-") for n in walk(index))
+
+
 def _is_filter(flow: Flow, term: Term, outcomes: set[str]) -> bool:
     """Whether a variable carries earlier rows from one pass of the loop into the next."""
     inside = {s.name for s in walk(*loops(term)) if isinstance(s, Declaration)}
     carried = flow.sources(term.node) - inside
     writes = [s for s in walk(*loops(term)) if isinstance(s, Assignment)]
-    for write in (write for write in writes if variable(write.target) in carried):
+    # A recursion in a loop of its own, inside the row's, runs within that row.
+    inner = [s for s in walk(*loops(term)) if isinstance(s, For) and s not in term.around]
+    for write in set(writes).difference(walk(*inner)):
+        if variable(write.target) not in carried:
+            continue
         read = flow.sources(write.value)
         resets = [
             w for w in writes if w.operator == "=" and variable(w.target) == variable(write.target)

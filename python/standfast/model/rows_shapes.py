@@ -4,14 +4,18 @@ A **rank** is a number of dimensions: 0 for a scalar, 1 for a vector, 2 for a ma
 vectors. None means that it cannot be told from the text.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from standfast.model.dataflow import Flow
 from standfast.model.distributions import split_density
 from standfast.model.syntax import (
+    BLOCKS,
     Call,
     Collection,
+    Declaration,
     Index,
     Literal,
     Name,
@@ -20,6 +24,7 @@ from standfast.model.syntax import (
     Range,
     Type,
     unwrap,
+    walk,
 )
 
 _ELEMENTWISE = {
@@ -72,7 +77,8 @@ def rank(flow: Flow, node: Node) -> int | None:
         case Range():
             return 1
         case Name() if node.name in flow.types:
-            return len(flow.types[node.name].dims) + inner_rank(flow.types[node.name])
+            ranks = _declared_ranks(flow)[node.name]
+            return min(ranks) if len(ranks) == 1 else None
         case Name():
             return 0 if all(isinstance(v, Range) for v in flow.values.get(node.name, ())) else None
         case Index():
@@ -86,6 +92,17 @@ def rank(flow: Flow, node: Node) -> int | None:
         case Call():
             return _rank_of_call(flow, node)
     return None
+
+
+@lru_cache(maxsize=8)
+def _declared_ranks(flow: Flow) -> dict[str, set[int]]:
+    """Locals of different scopes may share a name."""
+    ranks = defaultdict(set)
+    blocks = (b for name, b in flow.program.blocks.items() if name in BLOCKS[1:-1])
+    for node in walk(*blocks):
+        if isinstance(node, Declaration):
+            ranks[node.name].add(len(node.type.dims) + inner_rank(node.type))
+    return ranks
 
 
 def _largest(ranks: list[int | None]) -> int | None:

@@ -110,7 +110,7 @@ def _own_quantities(estimates: Estimates, ownership: Ownership) -> Indices:
     points = fit.sample.points[:: max(1, len(fit.sample) // 16)]
     moved = np.where(ownership.owners >= 0, np.roll(points, 1, axis=0), points)
     before, after = (estimates.quantities.evaluate(fit.model, x, fit.seed) for x in (points, moved))
-    return ~np.isclose(before, after, rtol=1e-12, atol=0, equal_nan=True).all(axis=0)
+    return np.any(~np.isclose(before, after, rtol=1e-12, atol=0, equal_nan=True), axis=0)
 
 
 def _reweighted(

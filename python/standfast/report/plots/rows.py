@@ -1,5 +1,7 @@
 """The influence of rows and groups, and the jackknife sd."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -38,7 +40,7 @@ def plot_influence(
     ax, names = axes(ax), list(derivatives)
     shifts = -np.array(list(derivatives.values()), float) / scales(result)[quantity]
     places, many = np.arange(1, len(names) + 1), len(names) > MOST_VECTOR_POINTS
-    style = {"linestyle": "", "markeredgewidth": 0, "rasterized": many}
+    style: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "rasterized": many}
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.plot(places, shifts, "o", color=BLUE, markersize=2 if many else 4, alpha=0.7, **style)
     for claim in result.get("overturn", ()):
@@ -55,7 +57,7 @@ def plot_influence(
             named.append(row)
             side = -1 if row > len(names) / 2 else 1
             place, align = (places[row], shifts[row]), "left" if side > 0 else "right"
-            offset = {"xytext": (6 * side, 0), "textcoords": "offset points"}
+            offset: dict[str, Any] = {"xytext": (6 * side, 0), "textcoords": "offset points"}
             ax.annotate(label(names[row]), place, ha=align, va="center", fontsize=8, **offset)
     is_whole = result.get("all_rows") or result["diagnostics"]["rows"]["complete"]
     ax.set_xlabel("row, in the order of the data" if is_whole else "the rows that matter most")
