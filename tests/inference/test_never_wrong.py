@@ -161,3 +161,13 @@ def test_a_quantity_that_stan_cannot_compute_is_named():
 def test_a_density_that_is_nowhere_finite_gives_stans_words():
     with pytest.raises(sf.InputError, match="Scale parameter is -1"):
         fitted("parameters { real x; } model { x ~ normal(0, -1); }")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_neck_of_a_funnel_is_not_taken_for_a_flat_direction(seed):
+    fit = fitted(
+        """parameters { real mu; real<lower=0> tau; vector[8] theta; }
+        model { mu ~ normal(0, 5); tau ~ normal(0, 10); theta ~ normal(mu, tau); }""",
+        seed=seed,
+    )
+    assert_right(fit, {"mu": (0, 5), "tau": (7.979, 6.028), "theta[1]": (0, np.sqrt(125))})

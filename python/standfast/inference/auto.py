@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from standfast import progress
-from standfast.arrays import Matrix
+from standfast.arrays import Matrix, Vector
 from standfast.errors import InputError
 from standfast.inference.chains import CHAINS, sample_chains
-from standfast.inference.importance import Attempt
-from standfast.inference.lrvb import checked_response, linear_response_fit
+from standfast.inference.importance import FIRST_TRY, SECOND_TRY, Attempt, sample_around
+from standfast.inference.lrvb import confirm, linear_response_fit, normal_guess
 from standfast.inference.modes import STARTS, Mode, find_modes, starting_points
 from standfast.inference.nested import sample_nested
 from standfast.inference.provisional import announce
@@ -43,15 +43,17 @@ class _Ladder:
     model: Model
     request: Request
     rng: np.random.Generator
+    starts: Matrix = field(init=False)
+    guess: tuple[Vector, Matrix] = field(init=False)
     modes: tuple[Mode, ...] = ()
     guide: Sample | None = None
     log: list[dict[str, Any]] = field(default_factory=list)
 
     def climb(self) -> Fit:
         self.starts = starting_points(self.model, STARTS, self.rng)
-        rungs: list[Callable[[], Attempt]] = [self.normal, self.nested, self.nuts]
+        rungs: list[Callable[[], Attempt]] = [self.normal, self.nested, self.adapted, self.nuts]
         if self.model.size > FEW_PARAMETERS:
-            rungs = rungs[1:]
+            rungs = [self.nested, self.nuts]
         attempt = Attempt("nuts", failure="none applies")
         for rung in rungs if self.request.settings.get("nuts", True) else rungs[:-1]:
             started = time.perf_counter()
@@ -60,12 +62,12 @@ class _Ladder:
             self.log.append(
                 {"rung": attempt.method, "passed": not why, "seconds": seconds, "why": why}
             )
-            self.guide = attempt.sample or self.guide
+            self.guide = max(attempt.sample, self.guide, key=lambda s: s.ess / len(s) if s else 0)
             if not why or (attempt.sample is None and attempt.reasons):
                 break
         if attempt.failure and not attempt.reasons:
             reason = f"No method short of NUTS passes its check: {attempt.failure}."
-            attempt = replace(attempt, reasons=(reason,))
+            attempt = replace(attempt, sample=self.guide, reasons=(reason,))
         return Fit(
             self.model,
             attempt.method,
@@ -84,8 +86,15 @@ class _Ladder:
             if reason := flat_direction(model, self.modes[0]):
                 return Attempt("lrvb", None, "the density is flat", (reason,))
             response = linear_response_fit(model, self.modes, self.starts[0] / 4, rng)
+        self.guess = normal_guess(model.size, response, self.modes)
         with progress.step("Checking it by importance sampling"):
-            return checked_response(model, self.request, response, self.modes, rng)
+            return confirm(
+                response, sample_around(model, self.request, *self.guess, FIRST_TRY, rng)
+            )
+
+    def adapted(self) -> Attempt:
+        with progress.step("Adapting the importance sampler"):
+            return sample_around(self.model, self.request, *self.guess, SECOND_TRY, self.rng)
 
     def nested(self) -> Attempt:
         if len(rival_modes(self.modes)) > 1:

@@ -53,14 +53,16 @@ def choose_outer(
     For a random v of ±1 conditional sds, the second difference of the gradient along v has the
     mean ∇ Σ log Hᵢᵢ, so a few gradients rank all coordinates.
     """
-    moves = PROBE_STEP * scale * rng.choice([-1.0, 1.0], (PROBES, model.size))
-    gradients = model.gradient(point + np.vstack([np.zeros(model.size), moves, -moves]))[1]
-    second = 2 * (gradients[1:].mean(axis=0) - gradients[0]) / PROBE_STEP**2
-    score = np.nan_to_num(np.abs(second) * scale)
     constrained = _constrained(model, point)
     in_border = np.isin(np.arange(model.size), shape.border)
     if constrained.sum() > MAX_OUTER:
         constrained &= in_border
+    # A location changes the curvature of its scale, which does not make it govern anything.
+    inner = ~constrained if in_border.mean() > 0.5 else ~constrained & ~in_border
+    moves = PROBE_STEP * scale * inner * rng.choice([-1.0, 1.0], (PROBES, model.size))
+    gradients = model.gradient(point + np.vstack([np.zeros(model.size), moves, -moves]))[1]
+    second = 2 * (gradients[1:].mean(axis=0) - gradients[0]) / PROBE_STEP**2
+    score = np.nan_to_num(np.abs(second) * scale)
     if constrained.sum() > MAX_OUTER:
         constrained &= score > GOVERNING
     ranked = np.lexsort((-score, ~constrained))

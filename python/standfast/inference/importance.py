@@ -1,7 +1,7 @@
 """Importance sampling that adapts its proposal, checks its weights, and stops once precise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,8 @@ BOUNDED_WEIGHT = 5.0
 AGREED_SHIFT, AGREED_RATIO = 0.4, 1.35
 # Adapting again is worth less than its draws once they are this efficient.
 GOOD_EFFICIENCY = 0.45
-# Below this efficiency NUTS is the cheaper way, and the safer.
-LEAST_EFFICIENCY = 0.06
-MAX_ADAPTATIONS = 4
-# The most draws, as a multiple of the first batch.
-MAX_BATCHES = 16
+# With fewer of its draws inside the support, a proposal has nothing to adapt on.
+FEWEST_FINITE = 0.05
 # The sample may take 800 MB at most.
 MAX_VALUES = 100_000_000
 # A draw with less than this share of the top weight is dropped: Stan may not even constrain it.
@@ -42,6 +39,27 @@ NEGLIGIBLE_WEIGHT = 1e-15
 
 # Proposed values (n, k) -> for each, m points (n, m, D) and their log p less any further log q.
 Extend = Callable[[Matrix], tuple[Array, Matrix]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How hard to try. Up to `adaptations` pilots of `pilot` draws come first. The checks start
+    at `batch` draws and end at `batches` times as many, or once the weights are worth less than
+    `efficiency` of the draws.
+    """
+
+    batch: int
+    pilot: int
+    efficiency: float
+    adaptations: int = 4
+    batches: float = 16
+
+
+# A funnel hides mass that no Student-t reaches, behind weights that look acceptable: errors of
+# 0.19 sd passed at an efficiency of 0.4. So the first try must be nearly as efficient as on a
+# normal. A second, which adapts, is for posteriors on which the nested rung does no better.
+FIRST_TRY = Plan(FIRST_DRAWS, FIRST_DRAWS, efficiency=0.68, adaptations=0)
+SECOND_TRY = Plan(FIRST_DRAWS, FIRST_DRAWS, efficiency=0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,16 +128,10 @@ def importance_sample(
     request: Request,
     proposal: Proposal,
     extend: Extend,
-    batch: int,
+    plan: Plan,
     rng: np.random.Generator,
-    pilot: int | None = None,
-    batches: float = MAX_BATCHES,
 ) -> Attempt:
-    """Adapt `proposal`, then draw from it until the weights and the quantities pass their checks.
-
-    Adapting takes `pilot` draws a time, and the checks start at `batch` draws, and end at `batches`
-    times as many.
-    """
+    """Adapt `proposal`, then draw until the weights and the quantities pass their checks."""
 
     def draw(count: float) -> _Draws:
         proposed, log_proposal = proposal.draw(2 * int(np.ceil(count / 2)), rng)
@@ -127,29 +139,32 @@ def importance_sample(
         return _Draws(proposed, points, log_targets - log_proposal[:, None])
 
     best = 0.0
-    for adaptations in range(MAX_ADAPTATIONS + 1):
-        draws = draw(pilot or batch)
+    for adaptations in range(plan.adaptations + 1):
+        draws = draw(plan.pilot)
         log_ratios = draws.cluster_log_ratios()
-        if np.isfinite(log_ratios).sum() < len(log_ratios) * LEAST_EFFICIENCY:
+        if np.isfinite(log_ratios).sum() < len(log_ratios) * FEWEST_FINITE:
             return Attempt(method, failure="Stan rejects nearly all of its draws")
         weights = normalise(log_ratios)
         efficiency = effective_size(weights) / len(weights)
         agrees = proposal.agrees(draws.proposed, weights, AGREED_SHIFT, AGREED_RATIO)
         settled = efficiency > GOOD_EFFICIENCY or (adaptations and efficiency < 1.3 * best)
-        hopeless = adaptations > 1 and efficiency < LEAST_EFFICIENCY / 2
-        if (agrees and settled) or hopeless or adaptations == MAX_ADAPTATIONS:
+        hopeless = adaptations > 1 and efficiency < plan.efficiency / 4
+        if (agrees and settled) or hopeless or adaptations == plan.adaptations:
             break
         best, proposal = max(best, efficiency), proposal.adapt(draws.proposed, log_ratios)
 
-    least = batch * request.effort
-    most = min(least * batches, MAX_VALUES / draws.points[0].size)
+    least = plan.batch * request.effort
+    most = min(least * plan.batches, MAX_VALUES / draws.points[0].size)
     while True:
         count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
         failure, found = judge_weights(weights)
         sample, reasons = draws.sample(), ()
         wanted = max(least, 1.2 * count * MIN_ESS / found["ess"])
-        if found["ess"] < LEAST_EFFICIENCY * count:
-            failure = failure or "its draws are too inefficient"
+        if found["ess"] < plan.efficiency * count:
+            failure = (
+                failure
+                or f"the posterior is not near normal (weights worth {found['ess'] / count:.0%})"
+            )
             break
         if failure is None and count >= min(least, most):
             precision = moments(
@@ -174,7 +189,12 @@ def importance_sample(
 
 
 def sample_around(
-    model: Model, request: Request, mean: Vector, covariance: Matrix, rng: np.random.Generator
+    model: Model,
+    request: Request,
+    mean: Vector,
+    covariance: Matrix,
+    plan: Plan,
+    rng: np.random.Generator,
 ) -> Attempt:
     """Importance sample the whole posterior, starting from a normal approximation."""
 
@@ -185,5 +205,7 @@ def sample_around(
         proposal = Proposal.around(mean, covariance)
     except np.linalg.LinAlgError:
         return Attempt("importance", failure="its covariance is not positive definite")
-    batch = max(FIRST_DRAWS, DRAWS_PER_DIMENSION * len(mean))
-    return importance_sample("importance", model, request, proposal, extend, batch, rng)
+    if plan.adaptations:
+        draws = max(plan.batch, DRAWS_PER_DIMENSION * len(mean))
+        plan = replace(plan, batch=draws, pilot=draws)
+    return importance_sample("importance", model, request, proposal, extend, plan, rng)

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from standfast.arrays import Vector
-from standfast.inference.importance import Attempt, sample_around
+from standfast.arrays import Matrix, Vector
+from standfast.inference.importance import Attempt
 from standfast.inference.meanfield import fit_mean_field
 from standfast.inference.modes import Mode
 from standfast.inference.response import Response
-from standfast.inference.result import Request
 from standfast.model.model import Model
 
 # LRVB's own numbers stand when the weights would move no mean or sd by more than this, in sds.
@@ -28,21 +27,21 @@ def linear_response_fit(
     return response or fit_mean_field(model, start, np.eye(model.size) / BLIND_SD**2, rng)
 
 
-def checked_response(
-    model: Model,
-    request: Request,
-    response: Response | None,
-    modes: tuple[Mode, ...],
-    rng: np.random.Generator,
-) -> Attempt:
-    """Weight draws around LRVB by the true density. The rung is `lrvb` if that changes nothing."""
-    if response is None:
-        if not (modes and modes[0].proper):
-            # A spike or a cliff leaves nothing to optimise, but the proposal can still adapt.
-            return sample_around(model, request, np.zeros(model.size), np.eye(model.size), rng)
-        return sample_around(model, request, modes[0].point, np.linalg.inv(modes[0].precision), rng)
-    attempt = sample_around(model, request, response.mean, response.covariance, rng)
-    if attempt.sample is None or attempt.failure:
+def normal_guess(
+    size: int, response: Response | None, modes: tuple[Mode, ...]
+) -> tuple[Vector, Matrix]:
+    """Return LRVB's mean and covariance, or the next best."""
+    if response is not None:
+        return response.mean, response.covariance
+    if modes and modes[0].proper:
+        return modes[0].point, np.linalg.inv(modes[0].precision)
+    # A spike or a cliff leaves nothing to optimise, but a proposal can still adapt.
+    return np.zeros(size), np.eye(size)
+
+
+def confirm(response: Response | None, attempt: Attempt) -> Attempt:
+    """Let LRVB's own numbers stand if the weighted draws would not change them."""
+    if response is None or attempt.sample is None or attempt.failure:
         return attempt
     points, sd = attempt.sample.points, np.sqrt(np.diag(response.covariance))
     shift = np.max(np.abs(attempt.sample.mean(points) - response.mean) / sd)

@@ -21,7 +21,7 @@ from standfast.inference.hierarchy import (
     conditional_scale,
     find_peak,
 )
-from standfast.inference.importance import MAX_BATCHES, Attempt, importance_sample
+from standfast.inference.importance import Attempt, Plan, importance_sample
 from standfast.inference.modes import LBFGS_ITERATIONS, in_process
 from standfast.inference.proposal import Proposal
 from standfast.inference.result import Request
@@ -30,8 +30,8 @@ from standfast.inference.warp import Warp, fit_warp
 from standfast.model.model import Model
 from standfast.model.stanli_algorithms import climb
 
-# Outer draws: to adapt on, and before the first check.
-PILOT, FIRST_DRAWS = 128, 512
+# In outer draws. Below this efficiency NUTS is the cheaper way, and the safer.
+PLAN = Plan(batch=512, pilot=128, efficiency=0.15)
 # Inner draws cost no Hessian, so each outer draw gets two mirrored pairs.
 INNER_PAIRS = 2
 # With more colours, a Hessian for each draw would cost as much as NUTS. One Hessian then serves
@@ -67,10 +67,9 @@ def sample_nested(
         return Attempt("nested", failure=str(unsuited))
     extend, sd = _Extension(hierarchy, warp, centre, skew, rng), np.sqrt(np.diag(covariance))
     proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
-    batches = np.clip(MAX_GRADIENTS / (FIRST_DRAWS * (cost + INNER_PAIRS)), 3, MAX_BATCHES)
-    attempt = importance_sample(
-        "nested", model, request, proposal, extend, FIRST_DRAWS, rng, PILOT, batches
-    )
+    affordable = MAX_GRADIENTS / (PLAN.batch * (cost + INNER_PAIRS))
+    plan = replace(PLAN, batches=float(np.clip(affordable, 3, PLAN.batches)))
+    attempt = importance_sample("nested", model, request, proposal, extend, plan, rng)
     found = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
     attempt = replace(attempt, diagnostics={**attempt.diagnostics, **found})
     if extend.unusable > MOST_UNUSABLE * extend.count:
@@ -86,6 +85,8 @@ def _find_hierarchy(
     model: Model, starts: Matrix, rng: np.random.Generator
 ) -> tuple[Hierarchy, Matrix]:
     """Return the hierarchy at its peak, with the covariance of the outer coordinates."""
+    if model.size == 1:
+        raise _Unsuited("there is only one parameter")
     # Near the origin, yet with no coordinate at zero, where a product would hide its factors.
     near = starts[:1] / 4
     point = near[0] if np.isfinite(model.gradient(near)[1]).all() else starts[0]

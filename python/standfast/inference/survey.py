@@ -97,7 +97,9 @@ def flat_direction(model: Model, mode: Mode) -> str | None:
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     values, vectors = np.linalg.eigh(scale[:, None] * mode.precision * scale)
     for vector in vectors.T[np.abs(values) < np.sqrt(SINGULAR)]:
-        heights = model.log_density(mode.point + np.outer(FLAT_REACH, vector * scale))
+        # In the neck of a funnel, a million conditional sds are no distance at all.
+        line = vector * scale * max(1.0, 1e-3 / np.abs(vector * scale).max())
+        heights = model.log_density(mode.point + np.outer(FLAT_REACH, line))
         if np.all(np.abs(heights - mode.log_density) < 1):
             return _improper(_moved(model, mode.point, np.abs(vector) > 0.01))
     return None

@@ -80,7 +80,9 @@ def load_error(
         found = "breaks its constraint: " + re.sub(r"\.0{6}\b", "", match[1] + match[2]).rstrip(".")
         return mismatch(declared[match[1]], found, origin, program, source)
     cause = re.sub(r"stanli (compile|prepare_data|MIR check):? ", "", message).strip()
-    ours = message.startswith(("stanli", "mir:")) and not _USERS_FAULT.search(message)
+    ours = message.startswith(("stanli", "mir:", "portable mir")) and not _USERS_FAULT.search(
+        message
+    )
     if "unsupported" in cause or ours:
         return UnsupportedProgram(cause.split(" | ")[0][:200])
     return InputError(f"Stan rejects {source.name} with {origin or 'no data'}: {cause}")
