@@ -20,7 +20,7 @@ LOOPBACK = "127.0.0.1"
 ANY_PORT = f"{LOOPBACK}:0"
 # Long enough for a scheduler that was started a moment ago to come up.
 CONNECT_SECONDS = 15
-LOCAL_SETTINGS = {
+LOCAL_SETTINGS: dict[str, object] = {
     # Dask has malloc return every freed array to the system, which then has to clear it again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # Its profiler wakes a hundred times a second, for a dashboard that is not there.

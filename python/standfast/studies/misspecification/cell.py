@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from standfast import __version__
 from standfast.arrays import Matrix, Vector
+from standfast.errors import StandfastError
 from standfast.studies.grid import Cell
 from standfast.studies.misspecification import linear, safebayes, scores
 from standfast.studies.misspecification.data import NOISES, Rows, merged, simulate
@@ -20,6 +22,10 @@ CURVE = np.linspace(-1, 1, 501)
 
 def run_cell(cell: Cell) -> dict[str, Any]:
     """Return the cell's measurements, with a `curve` of its fit if it is pictured."""
+    if cell["version"] != __version__:
+        raise StandfastError(
+            f"A worker has standfast {__version__}. Install {cell['version']} on every worker."
+        )
     training, test = simulate(cell["noise"], cell["n"], TEST_POINTS, cell["seed"])
     rng = np.random.default_rng([cell["seed"], cell["n"], list(NOISES).index(cell["noise"])])
     regression = Regression(cell["width"])

@@ -1,6 +1,6 @@
 """The profiles, and the cells that a choice of options makes of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 
@@ -38,20 +38,21 @@ class Effort:
 
 @dataclass(frozen=True)
 class Profile:
-    """Sizes and a count of seeds: for the methods that need Stan, and for the closed forms."""
+    """The seeds at each size: for the network, the linear model in Stan, and its closed forms."""
 
-    sizes: tuple[int, ...]
-    seeds: int
-    closed_sizes: tuple[int, ...]
-    closed_seeds: int
+    network: Mapping[int, int]
+    linear: Mapping[int, int]
+    closed: Mapping[int, int]
     effort: Effort
 
 
 PAPER = Effort(warmup=1000, draws=2000, steps=20_000)
+_FEW, _ALL = {25: 2, 100: 2}, dict.fromkeys(SIZES, 30)
 PROFILES = {
-    "quick": Profile((25, 100), 2, (25, 50, 100, 300), 5, Effort(300, 1500, 5000)),
-    "standard": Profile((25, 50, 100, 300), 5, SIZES, 30, PAPER),
-    "paper": Profile(SIZES, 30, SIZES, 30, PAPER),
+    "quick": Profile(_FEW, _FEW, dict.fromkeys((25, 50, 100, 300), 5), Effort(300, 1500, 5000)),
+    # Most seeds go where the paper pictures its fits.
+    "standard": Profile({25: 5, 50: 5, 100: 12, 300: 3}, {**_FEW, 300: 2}, _ALL, PAPER),
+    "paper": Profile(_ALL, _ALL, _ALL, PAPER),
 }
 
 # Rough CPU seconds of a cell with the paper's effort, at these sizes. They order the cells and
@@ -95,12 +96,15 @@ def cells(options: Options) -> list[Cell]:
     profile, grid = PROFILES[options.profile], list[Cell]()
     for model, method in _pairs(options):
         closed = method in CLOSED_FORMS
-        sizes = sorted(set(options.sizes or (profile.closed_sizes if closed else profile.sizes)))
-        count = options.seeds or (profile.closed_seeds if closed else profile.seeds)
-        if len(grid) + len(NOISES) * len(sizes) * count > MAX_CELLS:
+        own = profile.closed if closed else profile.network if model == "bnn" else profile.linear
+        seeds = {
+            n: options.seeds or own.get(n, min(own.values())) for n in sorted(options.sizes or own)
+        }
+        if len(grid) + len(NOISES) * sum(seeds.values()) > MAX_CELLS:
             raise InputError(f"That is over the limit of {MAX_CELLS:,} fits. Use fewer --seeds.")
-        pictured = ("heteroskedastic", min(sizes, key=lambda n: abs(n - PICTURED_SIZE)), 0)
-        for noise, n, offset in product(NOISES, sizes, range(count)):
+        pictured = ("heteroskedastic", min(seeds, key=lambda n: abs(n - PICTURED_SIZE)), 0)
+        data_sets = [(n, offset) for n, count in seeds.items() for offset in range(count)]
+        for noise, (n, offset) in product(NOISES, data_sets):
             grid.append(
                 {
                     "model": model,

@@ -18,6 +18,7 @@ from standfast.studies.misspecification import claims, plan
 from standfast.studies.misspecification.cell import run_cell
 from standfast.studies.misspecification.data import VARIANCE
 
+HOUR = 3600
 SETTINGS = ("model", "method", "noise", "n", "seed")
 MEASURES = (
     "log_risk",
@@ -56,9 +57,11 @@ def misspecification(
     cells = plan.cells(options)
     folder = prepare(Path(out))
     if waiting := unfinished(cells, folder):
+        seconds = sum(map(plan.cost, waiting))
+        expected = duration(seconds) if seconds < 2 * HOUR else f"{seconds / HOUR:,.0f} hours"
         announce(
             f"{count(len(waiting), 'fit')} to do, of {len(cells):,}. Expect about "
-            f"{duration(sum(map(plan.cost, waiting)))} of CPU time, shared among the workers. "
+            f"{expected} of CPU time, shared among the workers. "
             "You can stop at any time: the same command resumes."
         )
     if scheduler is None:
