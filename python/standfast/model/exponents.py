@@ -67,14 +67,15 @@ def _label(program: Program, term: Term) -> str:
 
 
 def exponent_edits(
-    program: Program, slot: Callable[[Hashable], str], inner: list[Edit], last: str = ""
+    program: Program, slot: Callable[[Hashable], str], inner: list[Edit], last: str | None = None
 ) -> list[Edit]:
     """Return edits that raise each term to the power 1 + its slot, on top of the `inner` edits.
 
-    The statements `last` end the model block, and get no power.
+    Given the statements `last` to end the model block with, the caller multiplies the log density
+    by 1 + the slot of `WHOLE`. Reading the target there slows stanli's loops five times or more.
     """
     if "model" not in program.blocks:
-        return [append(program, "model", last)]
+        return [append(program, "model", last or "")]
     groups: dict[Node, list[Term]] = {}
     for term in find_terms(program):
         groups.setdefault(term.around[0] if term.around else term.statement, []).append(term)
@@ -84,13 +85,22 @@ def exponent_edits(
         direct = all(isinstance(t.statement, Tilde | Increment) or t.is_call for t in terms)
         if slots == {None}:
             continue
-        if len(slots) == 1 and direct and terms[0].around:
+        slow = any(_needs_target(program, term) for term in terms)
+        if len(slots) == 1 and direct and slow and terms[0].around:
             edits += _measured(outermost, slot(slots.pop()), braces=False)
             continue
         for term in filter(_slot, terms):
             edits += _scaled(program, term, slot(_slot(term)), inner)
-    ending = f"target += {slot(WHOLE)} * (target() - {_START}); {last}"
+    whole = "target()" if last is None else "0"
+    ending = f"target += {slot(WHOLE)} * ({whole} - {_START}); {last or ''}"
     return [*edits, append(program, "model", ending)]
+
+
+def _needs_target(program: Program, term: Term) -> bool:
+    """Whether no expression has the term's value."""
+    node = term.node
+    own = isinstance(node, Tilde) and (node.truncation or any(bindings(program, node)))
+    return term.is_call or bool(own)
 
 
 def _measured(statement: Node, power: str, braces: bool) -> list[Edit]:
@@ -105,14 +115,14 @@ def _measured(statement: Node, power: str, braces: bool) -> list[Edit]:
 
 def _scaled(program: Program, term: Term, power: str, inner: list[Edit]) -> list[Edit]:
     node = term.node
-    if isinstance(node, Tilde) and not node.truncation and not any(bindings(program, node)):
+    if _needs_target(program, term):
+        alone = bool(term.around) and not isinstance(term.around[-1], Block)
+        return _measured(term.statement, power, braces=alone)
+    if isinstance(node, Tilde):
         outcome, *arguments = (
             apply(program.text, inner, n) for n in (node.outcome, *node.arguments)
         )
         call = f"{node.distribution}_lpdf({outcome} | {', '.join(arguments)})"
         return [Edit(node.start, node.end, f"target += (1 + {power}) * {call};")]
-    if isinstance(node, Tilde) or term.is_call:
-        alone = bool(term.around) and not isinstance(term.around[-1], Block)
-        return _measured(term.statement, power, braces=alone)
     scaled = f"((1 + {power}) * ({apply(program.text, inner, node)}))"
     return [Edit(node.start, node.end, scaled)]

@@ -15,23 +15,22 @@ from standfast.arrays import Array, Matrix, Vector
 from standfast.model import transport
 from standfast.model.arithmetic import evaluate
 from standfast.model.dataflow import Flow, trace
-from standfast.model.distributions import SIDES, signature
+from standfast.model.distributions import SIDES
 from standfast.model.edits import Edit, append, apply, prepend, replace
-from standfast.model.exponents import exponent_edits
+from standfast.model.exponents import WHOLE, exponent_edits
 from standfast.model.hyperparameters import Direction, Element
 from standfast.model.model import Model
-from standfast.model.noncentred import bare, is_unconstrained, standard_variable, transforms
+from standfast.model.moving import lifted_data, moving_bounds, worth_moving
+from standfast.model.noncentred import bare
 from standfast.model.parser import parse
 from standfast.model.quantities import Quantities
-from standfast.model.rewrite import SLOTS, RewriteError, Slots, check_copy, load
+from standfast.model.rewrite import SLOTS, Slots, check_copy, load, padded
 from standfast.model.syntax import (
     BLOCKS,
-    Assignment,
     Declaration,
     Node,
     Tilde,
     names,
-    variable,
     walk,
 )
 from standfast.model.terms import compact, find_terms
@@ -41,8 +40,6 @@ from standfast.model.transport import FIXED_PREFIX, JACOBIAN, WIDTHS
 # Values follow a bound over so many posterior sds. A narrow band rests on few draws, and a wide
 # one adds the noise of draws that the bound does not touch. The nearest of the draws decide.
 NARROWEST, WIDEST, NEAREST_SHARE = 0.4, 3.0, 0.02
-# With fewer elements, a prior's score is quiet enough as it is.
-MANY_ELEMENTS = 8
 _MOVES = ("shift", "stretch")
 _TRANSFORMED, _GENERATED = "transformed parameters", "generated quantities"
 
@@ -58,6 +55,18 @@ class Scoring:
     slots: Slots
     neutral: list[Hashable]
     flow: Flow
+
+    def log_density(self, points: Matrix, slots: Vector) -> Vector:
+        """Return log p at the model's (S, D) points, with these values in the slots."""
+        whole = slots[self.slots.positions[WHOLE]]
+        return (1 + whole) * self.copy.log_density(with_slots(points, slots))
+
+    def scores(self, points: Matrix) -> Matrix:
+        """Return the (S, slots) gradients of `log_density` where the slots are zero."""
+        values, gradients = self.copy.gradient(padded(points, self.copy))
+        scores = gradients[:, points.shape[1] :]
+        scores[:, self.slots.positions[WHOLE]] += values
+        return scores
 
     def reaching(self, quantities: Quantities) -> list[int]:
         """Return the positions of the slots that may move a quantity at a fixed point."""
@@ -85,6 +94,10 @@ class Scoring:
         return [position for key, position in self.slots.positions.items() if reaches(key)]
 
 
+def with_slots(points: Matrix, slots: Vector) -> Matrix:
+    return np.hstack([points, np.broadcast_to(slots, (len(points), len(slots)))])
+
+
 def by_variable(labels: tuple[str, ...], values: Matrix) -> dict[str, Matrix]:
     """Return (S, K) values of named elements as one (S, elements) array a variable, by rows."""
     columns: dict[str, list[tuple[list[int], int]]] = {}
@@ -108,9 +121,9 @@ def scoring_copy(
     literals = {key for key in keys if isinstance(key, Node)}
     data = list(dict.fromkeys(key.name for key in keys if isinstance(key, Element)))
     values = by_variable(model.parameter_names, model.constrain(draws))
-    lifted, statements = _lift(flow, set(data), literals)
-    affine = _worth_moving(flow, {*data, *lifted}, literals, values)
-    bounded = _bounded(flow, {*data, *lifted, *affine}, literals)
+    lifted, statements = lifted_data(flow, set(data), literals)
+    affine = worth_moving(flow, {*data, *lifted}, literals, values)
+    bounded = moving_bounds(flow, {*data, *lifted, *affine}, literals)
     moved = {*data, *lifted, *affine, *bounded}
 
     elements = [Element(name, i) for name in data for i in np.ndindex(model.data[name].shape)]
@@ -212,67 +225,3 @@ def _needless_truncations(flow: Flow) -> Iterator[Edit]:
                 if end
             ):
                 yield replace(node.truncation, "")
-
-
-def _moves(node: Node | None, moved: set[str], literals: set[Node]) -> bool:
-    return bool(names(node) & moved) or not literals.isdisjoint(walk(node))
-
-
-def _lift(flow: Flow, data: set[str], literals: set[Node]) -> tuple[set[str], list[Node]]:
-    """Return the transformed data that moves, and the statements that compute it."""
-    declared = flow.program.declarations("transformed data")
-    writes: dict[Node, set[str]] = {}
-    for statement in flow.program.statements("transformed data"):
-        targets = [n.target for n in walk(statement) if isinstance(n, Assignment)]
-        parts = [part for target in targets for part in getattr(target, "items", (target,))]
-        own = [statement.name] if isinstance(statement, Declaration) else []
-        writes[statement] = {*own, *filter(None, map(variable, parts))} & declared.keys()
-    lifted: set[str] = set()
-    while True:
-        more = set(lifted)
-        for statement, written in writes.items():
-            reads = statement.value if isinstance(statement, Declaration) else statement
-            real = any(declared[name].type.base != "int" for name in written)
-            if written & lifted or (real and _moves(reads, data | lifted, literals)):
-                more |= written
-        if more == lifted:
-            break
-        lifted = more
-    for name in sorted(lifted):
-        if (base := declared[name].type.base) in ("int", "tuple") or "complex" in base:
-            raise RewriteError(f"{name} cannot be a transformed parameter")
-    return lifted, [statement for statement, written in writes.items() if written & lifted]
-
-
-def _worth_moving(
-    flow: Flow, moved: set[str], literals: set[Node], values: dict[str, Matrix]
-) -> list[str]:
-    """Return the parameters whose shift and stretch can quieten a score."""
-    found, walled = set(), set()
-    for term in find_terms(flow.program):
-        if (d := term.density) is None or (name := bare(d.outcome)) not in values:
-            continue
-        kinds = {a.kind for a in signature(flow.program, d.distribution, len(d.arguments))}
-        if kinds & {*SIDES, "unknown"} or getattr(d.node, "truncation", None):
-            walled.add(name)
-        if term.role == "prior" and values[name].shape[1] >= MANY_ELEMENTS:
-            found.add(name)
-        if standard_variable(flow, d.outcome, d.distribution, d.arguments):
-            nodes = [n for t in transforms(flow)[name] for n in (*t.locations, *t.scales)]
-            if any(_moves(node, moved, literals) for node in flow.expressions(*nodes)):
-                found.add(name)
-    return [
-        n for n, p in flow.parameters.items() if n in found - walled and is_unconstrained(p.type)
-    ]
-
-
-def _bounded(flow: Flow, moved: set[str], literals: set[Node]) -> dict[str, list[str]]:
-    """Return the parameters with a bound that moves, and the sides."""
-    found: dict[str, list[str]] = {}
-    for name, declaration in flow.parameters.items():
-        declared, known = declaration.type, moved | found.keys()
-        if declared.members and _moves(declared, known, literals):
-            raise RewriteError(f"a bound inside the tuple {name} moves")
-        if sides := [s for s in SIDES if _moves(getattr(declared, s), known, literals)]:
-            found[name] = sides
-    return found

@@ -12,10 +12,8 @@ import numpy as np
 
 from standfast.arrays import Array, Matrix, Vector
 from standfast.inference.estimates import Estimates
-from standfast.model.model import Model
 from standfast.model.parser import parse
 from standfast.model.quantities import Quantities
-from standfast.model.rewrite import padded
 from standfast.model.scoring import Scoring
 from standfast.model.tokens import scan
 
@@ -120,23 +118,18 @@ class Scores:
         return terms
 
 
-def slot_gradients(copy: Model, points: Matrix, rates: Matrix) -> Matrix:
+def slot_gradients(scoring: Scoring, points: Matrix, rates: Matrix) -> Matrix:
     """Return the (S, H) scores along (H, slots) `rates`. A NaN spoils only the columns it is in."""
     scores = np.empty((len(points), len(rates)))
-    size = max(1, CHUNK_VALUES // copy.size)
+    size = max(1, CHUNK_VALUES // scoring.copy.size)
     for start in range(0, len(points), size):
-        gradients = copy.gradient(padded(points[start : start + size], copy))[1]
-        slots = gradients[:, points.shape[1] :]
+        slots = scoring.scores(points[start : start + size])
         finite = np.isfinite(slots)
         part = np.where(finite, slots, 0.0) @ rates.T
         if not finite.all():
             part[~finite @ (rates.T != 0)] = np.nan
         scores[start : start + size] = part
     return scores
-
-
-def at_slots(points: Matrix, slots: Vector) -> Matrix:
-    return np.hstack([points, np.broadcast_to(slots, (len(points), len(slots)))])
 
 
 def quieten(scoring: Scoring, rates: Matrix, pilot: Matrix) -> Matrix:
@@ -147,7 +140,7 @@ def quieten(scoring: Scoring, rates: Matrix, pilot: Matrix) -> Matrix:
     if not scoring.neutral or not len(rates):
         return rates
     moves = scoring.slots.matrix([{key: 1.0} for key in scoring.neutral])
-    both = slot_gradients(scoring.copy, pilot, np.vstack([rates, moves]))
+    both = slot_gradients(scoring, pilot, np.vstack([rates, moves]))
     if not np.isfinite(both).all():
         return rates
     scores, controls = np.split(both - both.mean(axis=0), [len(rates)], axis=1)
@@ -164,8 +157,8 @@ def gradients_hold(scoring: Scoring, rates: Matrix, points: Matrix) -> Array:
     """Return for which directions the copy's gradient is the slope of its own log density."""
 
     def holds(rate: Vector) -> bool:
-        up, down = (scoring.copy.log_density(at_slots(points, s * FINE * rate)) for s in (1, -1))
-        exact = slot_gradients(scoring.copy, points, rate[None])[:, 0]
+        up, down = (scoring.log_density(points, s * FINE * rate) for s in (1, -1))
+        exact = slot_gradients(scoring, points, rate[None])[:, 0]
         allowed = 1e-3 * (1 + np.abs(exact)) + 1e-13 * np.abs(up) / FINE
         with np.errstate(invalid="ignore"):
             return bool((np.abs((up - down) / (2 * FINE) - exact) <= allowed).all())

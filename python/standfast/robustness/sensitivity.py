@@ -24,7 +24,7 @@ from standfast.model.hyperparameters import Direction, Hyperparameter, find_hype
 from standfast.model.model import Model
 from standfast.model.parser import parse
 from standfast.model.rewrite import Movable, RewriteError
-from standfast.model.scoring import Scoring, by_variable, scoring_copy
+from standfast.model.scoring import Scoring, by_variable, scoring_copy, with_slots
 from standfast.progress import step as progress
 from standfast.robustness import scores
 from standfast.robustness.derivatives import Derivatives, by_covariance, differentiate
@@ -166,7 +166,7 @@ class _Job:
     def _log_density(self, direction: Direction, points: Matrix, distance: float) -> Vector:
         if self._scoring:
             slots = distance * self._scoring.slots.matrix([direction])[0]
-            return self._scoring.copy.log_density(scores.at_slots(points, slots))
+            return self._scoring.log_density(points, slots)
         try:
             return self.movable.at(direction, distance).log_density(points)
         except (InputError, RewriteError):
@@ -204,7 +204,7 @@ class _Job:
         subjects, rates = [s for s, ok in zip(steps, sound, strict=True) if ok], rates[sound]
 
         def moved(rate: Vector, points: Matrix, seed: int, distance: float) -> Matrix:
-            wider = scores.at_slots(points, distance * rate)
+            wider = with_slots(points, distance * rate)
             return estimates.quantities.evaluate(scoring.copy, wider, seed)
 
         reaching = scoring.reaching(estimates.quantities)
@@ -213,7 +213,7 @@ class _Job:
             for index, rate in enumerate(rates)
             if rate[reaching].any()
         }
-        compute = partial(scores.slot_gradients, scoring.copy, rates=rates)
+        compute = partial(scores.slot_gradients, scoring, rates=rates)
         perturbation = Scores(compute, directs, estimates.fit.sample.points)
         found = differentiate(estimates, perturbation) if subjects else None
         return {
