@@ -92,3 +92,11 @@ def test_auto_says_that_it_uses_cmdstan_and_finds_the_priors_that_matter():
     found = {row["hyperparameter"]: row for row in result["prior"]}
     for name, derivative in exact.items():
         assert abs(found[name]["derivative"] - derivative) < 4 * found[name]["mcse"] + 0.005
+
+
+def test_a_comparison_survives_the_methods_that_need_stanli():
+    model = sf.Model.from_code(REFUSED, {"shift": 2.0, "y": 5.0})
+    table = sf.compare(model, methods=["lrvb", "laplace"]).methods.set_index("method")
+    assert table.loc["nuts", "trusted"]
+    assert "int_step" in table.loc["lrvb", "reasons"][0]
+    assert table.loc["laplace", "sd_ratio"] == pytest.approx(1, abs=0.1)

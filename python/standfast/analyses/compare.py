@@ -137,12 +137,14 @@ def _fit_all(
                 if no_cmdstan and name in KINDS:
                     raise no_cmdstan
                 fits[name] = _fit(model, name, quantities, seed, settings.get(name, {}))
-            except InputError:
-                raise
             except StandfastError as error:
+                # With no settings to blame, it is the method that cannot take this program.
+                if isinstance(error, InputError) and (name == REFERENCE or settings.get(name)):
+                    raise
                 no_cmdstan = error if isinstance(error, ToolchainError) else no_cmdstan
+                engine = "cmdstan" if name in KINDS else model.engine.name
                 nothing, reasons = Sample.empty(model.size), (str(error),)
-                fits[name] = Fit(model, name, "cmdstan", nothing, reasons, seed=seed, asked=name)
+                fits[name] = Fit(model, name, engine, nothing, reasons, seed=seed, asked=name)
             advance(1)
     if no_cmdstan and not any(len(fit.sample) for fit in fits.values()):
         raise no_cmdstan

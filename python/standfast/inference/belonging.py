@@ -47,7 +47,7 @@ def check_belonging(
         ours = model.log_density(points[rows])
         noise = _rounding_noise(model, parameters[rows], ours, seed)
         allowed = SAME_DENSITY + ROUNDING_MARGIN * noise + _grid(recorded[rows]).max()
-        if not (found := _spread(recorded[rows], ours)) <= allowed:
+        if not (found := unevenness(recorded[rows], ours)) <= allowed:
             raise _foreign(
                 model,
                 f"Their log density differs from this one's by up to {found:.2g} between draws, "
@@ -111,11 +111,11 @@ def _rounded_again(model: Model, parameters: Matrix, seed: int) -> Matrix | None
 def _rounding_noise(model: Model, parameters: Matrix, log_density: Vector, seed: int) -> float:
     """Return how far rounding moves the log density."""
     points = _rounded_again(model, parameters, seed)
-    spread = np.inf if points is None else _spread(model.log_density(points), log_density)
+    spread = np.inf if points is None else unevenness(model.log_density(points), log_density)
     return spread if np.isfinite(log_density).mean() > 0.9 else 0.0
 
 
-def _spread(first: Vector, second: Vector) -> float:
+def unevenness(first: Vector, second: Vector) -> float:
     """Return how far from constant a difference is, in all but the worst tenth of the draws."""
     with np.errstate(invalid="ignore"):
         gaps = np.where(first == second, 0.0, first - second)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from standfast.arrays import Matrix
+from standfast.inference.belonging import SAME_DENSITY, unevenness
 from standfast.inference.checks import MIN_BFMI, check_chains
 from standfast.inference.cmdstan import Run, initial_values, points_of, run_cmdstan
 from standfast.inference.cmdstan_settings import checked
@@ -27,8 +28,6 @@ MAX_EXTENSIONS, HOPELESS_R_HAT = 3, 1.1
 SEED_STRIDE = 1_000_003
 # The two engines are compared at this many draws.
 COMPARED = 32
-# Log densities that differ by this much between draws put no mean off by more, in sds.
-SAME_DENSITY = 0.01
 
 _ARVIZ_NAMES = {
     "lp__": "lp",
@@ -129,10 +128,8 @@ def sampler_stats(columns: Mapping[str, Matrix]) -> dict[str, Matrix]:
 def _disagreement(model: Model, sample: Sample, lp: Matrix) -> tuple[str, ...]:
     """The derivatives come from the model's own engine, so it must have CmdStan's density."""
     rows = np.linspace(0, len(sample) - 1, COMPARED).astype(int)
-    gaps = lp.ravel()[rows] - model.log_density(sample.points[rows])
-    with np.errstate(invalid="ignore"):
-        spread = np.median(np.abs(gaps - np.median(gaps)))
-    if has_unit_vector(model) or spread <= SAME_DENSITY:
+    ours = model.log_density(sample.points[rows])
+    if has_unit_vector(model) or unevenness(lp.ravel()[rows], ours) <= SAME_DENSITY:
         return ()
     return (
         "CmdStan sampled another density than the one that is audited. If transformed data draws "

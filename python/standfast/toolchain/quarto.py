@@ -8,14 +8,14 @@ from pathlib import Path
 from standfast.toolchain import conda
 from standfast.toolchain.process import Tool, run
 
-# The first release that renders PDF through Typst.
-OLDEST = (1, 4)
+# The first release whose Typst can set the PDF template.
+OLDEST = (1, 7)
 
 QUARTO = conda.Package(
     name="quarto",
     title="Quarto",
-    spec="quarto>=1.6,<2",
-    by_hand="Or install Quarto 1.4 or later from quarto.org, and put it on the PATH.",
+    spec="quarto>=1.7,<2",
+    by_hand="Or install Quarto 1.7 or later from quarto.org, and put it on the PATH.",
     vital=("bin/quarto*", "bin/deno", "bin/pandoc", "bin/typst", "bin/sass"),
 )
 
