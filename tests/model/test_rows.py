@@ -210,8 +210,8 @@ def test_only_rows_that_the_program_reaches_count():
     ],
 )
 def test_an_outcome_that_is_also_a_predictor_is_named(body):
-    [(_, remark)] = find_rows(build(body), POINTS).plan.remarks
-    assert "y also predicts other rows" in remark
+    [remark] = find_rows(build(body), POINTS).remarks
+    assert "line 11: y also predicts other rows" in remark
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,7 @@ def test_a_group_that_leaves_an_improper_posterior_says_so():
     result = sf.audit(fixed, of="s", by="g").result
     assert all(row["change"] is None or np.isnan(row["change"]) for row in result["groups"])
     assert any("improper" in row["reason"] for row in result["skipped"])
+    assert result["jackknife"][0]["ratio"] == pytest.approx(1, abs=0.5)
 
 
 @pytest.mark.parametrize(

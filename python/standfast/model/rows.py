@@ -59,6 +59,11 @@ class Rows:
     def count(self) -> int:
         return len(self.labels)
 
+    @property
+    def remarks(self) -> list[str]:
+        """What dropping a row leaves in place, with the place in the program."""
+        return [f"{_place(self.model, line)}: {text}." for line, text in self.plan.remarks]
+
     def score(self, points: Matrix) -> Matrix:
         """Return each row's log-likelihood, with its constants, at (S, D) points: (S, rows)."""
         scores = np.empty((len(points), self.count))
@@ -73,12 +78,12 @@ class Rows:
         """Return the (S, D) gradient of log p under row weights, and the (S, rows) scores."""
         size = self.model.size
         extended = np.zeros((len(points), self.scorer.size))
-        extended[:, :size], extended[:, self._place] = points, weights
+        extended[:, :size], extended[:, self._run] = points, weights
         gradients = self.scorer.gradient(extended)[1]
-        return gradients[:, :size], gradients[:, self._place]
+        return gradients[:, :size], gradients[:, self._run]
 
     @cached_property
-    def _place(self) -> slice | Indices:
+    def _run(self) -> slice | Indices:
         """The columns, as a slice where they are one run: that is several times faster."""
         first = int(self.columns[0])
         is_run = np.array_equal(self.columns, np.arange(first, first + self.count))
@@ -183,10 +188,11 @@ def _pattern(outcome: Outcome) -> str:
 
 def explain(model: Model, refusal: NoRows) -> str:
     """Return why a model has no rows, with the place."""
-    place = model.source.name
-    if refusal.line:
-        place = "{}, line {}".format(*model.source.locate(refusal.line))
-    return f"{place}: there are no rows to weight, because {refusal}."
+    return f"{_place(model, refusal.line)}: there are no rows to weight, because {refusal}."
+
+
+def _place(model: Model, line: int | None) -> str:
+    return "{}, line {}".format(*model.source.locate(line)) if line else model.source.name
 
 
 def pointwise_log_likelihood(model: Model, points: Matrix) -> dict[str, Matrix]:

@@ -40,7 +40,7 @@ def shared_groups(result: Result) -> list[tuple[float, Row]]:
 def leading(result: Result, entries: list[tuple[float, Row]]) -> str | None:
     """Return the quantity that was asked for first, else the most fragile, else the most moved."""
     claims = sorted(result.get("overturn", ()), key=lambda claim: len(claim["observations"]))
-    named = claims[0]["quantity"] if claims else None
+    named = next((row["quantity"] for row in (*claims, *result.get("withstood", ()))), None)
     if option(result, "of") or result.get("kind") == "trials":
         named = focus(result)
     if any(row["quantity"] == named for _, row in entries):

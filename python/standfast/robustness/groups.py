@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,13 @@ def group_findings(
             more = f" and {len(failed) - 3:,} more" if len(failed) > 3 else ""
             reasons.append(f"There is no answer without {', '.join(failed[:3])}{more}: {words}")
     owning = (ownership.owners >= 0).any()
-    spread = jackknife_findings(estimates, effects if owning else derivatives, by)
+    # Where a group cannot be dropped, as with a fixed effect, its derivative stands in.
+    unknown = np.isnan(effects.change)
+    filled = replace(
+        effects,
+        change=np.where(unknown, -derivatives.mean, effects.change),
+        mcse=np.where(unknown, 0, effects.mcse),
+    )
+    spread = jackknife_findings(estimates, filled if owning else derivatives, by)
     skipped = [{"line": None, "reason": reason} for reason in reasons]
     return Findings({"groups": table, **spread.tables}, skipped, spread.diagnostics)

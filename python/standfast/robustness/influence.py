@@ -58,8 +58,7 @@ def row_findings(
     except NoRows as refusal:
         reason = f"There are no rows to weight: {refusal}."
         return Findings(skipped=[{"line": refusal.line, "reason": reason}])
-    remarks = [{"line": line, "reason": f"{text}."} for line, text in found.plan.remarks]
-    parts = [Findings(skipped=remarks)]
+    parts = [Findings(skipped=[{"line": None, "reason": text} for text in found.remarks])]
     if rows:
         parts.append(findings_of_rows(estimates, found, threshold))
     else:
@@ -116,7 +115,7 @@ def influence(fit: Fit, of: Of = None, by: str | None = None) -> "DataFrame":
         rows = find_rows(fit.model, fit.sample.points[fit.sample.weights > 0])
     except NoRows as refusal:
         raise InputError(explain(fit.model, refusal)) from None
-    remarks = [f"{text}." for _, text in rows.plan.remarks]
+    remarks = rows.remarks
     if by:
         found = group_findings(estimates, rows, by)
         table = DataFrame(found.tables["groups"])

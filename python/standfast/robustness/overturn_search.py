@@ -26,6 +26,8 @@ EXACT_SIZE, CLEAR_SIZE, SLACK = 20, 100, 0.05
 # The most draws for a close call, as a multiple of the fit's. A mean's call on a small set gets
 # many. An interval's end is always close, and a large set is cheaper to grow than to settle.
 EXACT_EFFORT, ROUGH_EFFORT = 128.0, 8.0
+# On large data, such a call gets only the effort that keeps effort x rows below this.
+ROUGH_ROWS = 100_000
 # Markov chains start with four times the draws.
 CHAIN_EFFORT = 0.25
 # A posterior is skewed if the halves of its interval differ by this share of its width.
@@ -149,14 +151,16 @@ def _search(
     ranked = gains[order]
     size = _needed(ranked, gap)
     is_small = size <= (CLEAR_SIZE if ranked[size - 1] > error else EXACT_SIZE)
-    most = EXACT_EFFORT if is_small and goal.tail is None else ROUGH_EFFORT
-    most *= CHAIN_EFFORT if estimates.fit.sample.chains else 1
+    rough = min(ROUGH_EFFORT, ROUGH_ROWS / rows.count)
+    most = EXACT_EFFORT if is_small and goal.tail is None else rough
+    most = max(1.0, most * (CHAIN_EFFORT if estimates.fit.sample.chains else 1))
+    is_small &= most > 1
     # A margin that the most draws cannot settle is not worth a try.
     aim = (CONFIRMING_ERRORS + (not is_small)) * error / np.sqrt(most)
     aim = aim if is_small else max(aim, SLACK * gap / 2)
     size, short, best = _needed(ranked, gap + aim), 0, None
     # A large set stops on the way to be ranked afresh, which can halve it.
-    size = size if is_small or ranked.sum() <= gap else size // 3
+    size = size if size <= EXACT_SIZE or is_small or ranked.sum() <= gap else size // 3
     for attempt in range(1, MOST_SETS + 1):
         try:
             trial, refitted = _settle(estimates, rows, goal, order[:size], most)

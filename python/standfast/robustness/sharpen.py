@@ -26,8 +26,9 @@ from standfast.robustness.derivatives import (
     differentiate,
 )
 
-# Derivatives whose errors are below this share of their size are left as they are.
-SHARP_ENOUGH = 0.03
+# Derivatives whose errors are below this share of their size are left as they are. An answer from
+# a few draws must meet the second share, because its error is less well known.
+SHARP_ENOUGH, QUICK_ENOUGH = 0.03, 0.015
 # The identity pays once the regression leaves less than this share of a quantity's sd.
 MOST_LEFT = 0.7
 # A regression needs this many draws for each coordinate.
@@ -36,7 +37,7 @@ DRAWS_PER_COORDINATE = 4
 SLOPE_CELLS, FEWEST_PAIRS, MOST_PAIRS = 20_000_000, 16, 512
 # Past this many draws x rows, a few draws are tried first: in blocks for the covariance's error,
 # and in pairs for E[v · ∇f].
-LARGE_CELLS, QUICK_DRAWS, QUICK_BLOCKS, QUICK_PAIRS = 20_000_000, 80, 8, 3
+LARGE_CELLS, QUICK_DRAWS, QUICK_BLOCKS, QUICK_PAIRS = 2_000_000, 80, 8, 3
 # A difference along v, in posterior sds. Its relative error is of the same order.
 STEP = 1e-4
 
@@ -56,18 +57,20 @@ def row_derivatives(estimates: Estimates, rows: Perturbation) -> Derivatives:
         found = _sharpened(
             thinned, rows, by_covariance(thinned, rows), np.arange(count), QUICK_PAIRS
         )
-        if not _is_noisy(found).any():
+        if not _is_noisy(found, QUICK_ENOUGH).any():
             return found
     found = differentiate(estimates, rows)
-    chosen = np.flatnonzero(_is_noisy(found) & ~by_linear_response(estimates))[:MAX_RESPONSES]
+    chosen = np.flatnonzero(_is_noisy(found, SHARP_ENOUGH) & ~by_linear_response(estimates))[
+        :MAX_RESPONSES
+    ]
     if not len(chosen):
         return found
     pairs = np.clip(SLOPE_CELLS // (2 * len(chosen) * rows.count), FEWEST_PAIRS, MOST_PAIRS)
     return _sharpened(estimates, rows, found, chosen, int(pairs))
 
 
-def _is_noisy(found: Derivatives) -> Indices:
-    return np.linalg.norm(found.mcse, axis=1) > SHARP_ENOUGH * np.linalg.norm(found.mean, axis=1)
+def _is_noisy(found: Derivatives, share: float) -> Indices:
+    return np.linalg.norm(found.mcse, axis=1) > share * np.linalg.norm(found.mean, axis=1)
 
 
 def _pairs(sample: Sample, count: int) -> Indices:
