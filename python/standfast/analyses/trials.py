@@ -78,7 +78,8 @@ def trials(
     estimates = pool(sites, priors, names, level, seed)
 
     options = {"of": list(POOLED), "threshold": threshold, "rows": rows, "by": "site", **given}
-    result = record(estimates, _audit(estimates, experiment, threshold, rows), options, "trials")
+    findings = _audit(estimates, experiment, threshold, rows, own_spread=spread_scale is not None)
+    result = record(estimates, findings, options, "trials")
     source = Path(data) if isinstance(data, str | os.PathLike) else None
     result["run"]["hashes"] |= file_hash(source)
     sample = estimates.fit.sample
@@ -115,7 +116,7 @@ def file_hash(path: Path | None) -> dict[str, str]:
 
 
 def _audit(
-    estimates: Estimates, experiment: Experiment, threshold: float, rows: bool
+    estimates: Estimates, experiment: Experiment, threshold: float, rows: bool, own_spread: bool
 ) -> list[Findings]:
     fit = estimates.fit
     if not len(fit.sample):
@@ -123,7 +124,9 @@ def _audit(
     pooled, tau = (estimate(fit, of, estimates.level) for of in (POOLED, "tau"))
     persons = trials_model.persons(fit.model, experiment.people) if experiment.people else None
     with progress.step("Varying the priors"):
-        findings = [prior_findings(pooled), power_findings(pooled), flip_findings(tau, threshold)]
+        # The default prior of the spread is made from the data, so it cannot conflict with them.
+        findings = [prior_findings(pooled), power_findings(pooled if own_spread else tau)]
+        findings.append(flip_findings(tau, threshold))
     return [*findings, *who_matters(tau, experiment.arms, persons, threshold, rows)]
 
 

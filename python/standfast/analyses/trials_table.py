@@ -1,7 +1,7 @@
 """Find the site, treatment and outcome columns in a CSV, TSV or xlsx file, or in a data frame."""
 
 import csv
-import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -48,21 +48,21 @@ def read_table(path: Path, names: Names, sheet: str | None = None) -> Table:
         raise InputError(f"--sheet is for xlsx files, and {path} is not one.")
     text = read_text(path, MAX_BYTES)
     _check_rows(str(path), text.count("\n") - HEADER_ROWS)
-    top = list(islice(io.StringIO(text[:1_000_000]), HEADER_ROWS))
+    top = list(islice(_lines(text), HEADER_ROWS))
     try:
         tops = {mark: list(_records(top, mark, strict=False)) for mark in SEPARATORS}
         separator = max(SEPARATORS, key=lambda mark: best_header(tops[mark], names)[0])
-        return _collect(str(path), _records(io.StringIO(text), separator), names, separator)
+        return _collect(str(path), _records(_lines(text), separator), names, separator)
     except csv.Error as error:
         raise InputError(f"{path}, {error}. Check its quotation marks.") from None
 
 
 def frame_table(frame: Any, names: Names) -> Table:
-    """Take the columns of a data frame, or of a mapping of columns. Rows count from 1."""
+    """Take the columns of a pandas data frame, or of a mapping of columns. Rows count from 1."""
     import pandas as pd
 
     try:
-        frame = pd.DataFrame(frame.to_dict(as_series=False) if hasattr(frame, "schema") else frame)
+        frame = pd.DataFrame(frame)
     except (TypeError, ValueError) as error:
         raise InputError(f"The trials must be a file or a data frame: {error}") from None
     _check_rows("The data frame", len(frame))
@@ -77,6 +77,11 @@ def frame_table(frame: Any, names: Names) -> Table:
         {role: column.where(column.notna(), None).tolist() for role, column in cells.items()},
         range(1, len(frame) + 1),
     )
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A StringIO would hold a copy of four bytes for each character."""
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
 def _records(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Record]:

@@ -139,7 +139,10 @@ def _priors(result: Result) -> Text:
 
 
 def _sites_table(result: Result, drawn: bool) -> Table:
-    sites = result["sites"]
+    sites, tau = result["sites"], _middle(posterior_of(result)["tau"])
+    if drawn and len(sites) > MOST_SITES:
+        # Only the first few are shown, so those are the furthest from the pooled effect.
+        sites = sorted(sites, key=lambda row: -abs(_middle(row) - tau))
     ends = [row[end] for row in sites for end in ("lower", "upper")]
     marks = (min(*ends, option(result, "threshold")), max(*ends, option(result, "threshold")))
 

@@ -36,7 +36,7 @@ def remarks(result: Result) -> Iterator[Block]:
     if merged := data.get("merged_sites"):
         items.append(sentence("Read as one site: {}.", listed(merged, MOST_SITES)))
     if items:
-        yield Callout("warning", "The data", "", items)
+        yield Callout("warning", "Check the data", "", items)
 
 
 def _lone(row: Row) -> Text:
