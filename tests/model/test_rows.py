@@ -196,6 +196,23 @@ def test_rows_censored_at_one_place_are_counted():
     np.testing.assert_allclose(found["N_high"], np.tile(tail, 2))
 
 
+@pytest.mark.parametrize(
+    ("filled", "labels"),
+    [
+        ("vector[N] all = y; all[{2, 5}] = missing;", [f"y[{n}]" for n in (1, 3, 4, 6, 7)]),
+        ("vector[N + 2] all = append_row(y, missing);", [f"all[{n}]" for n in range(1, N + 1)]),
+    ],
+)
+def test_an_imputed_value_is_no_row(filled, labels):
+    model = build(f"{filled} all ~ normal(a, s);", parameters="vector[2] missing;")
+    points = RNG.normal(size=(3, 6))
+    rows = find_rows(model, points)
+    assert rows.labels == labels
+    a, s = points[0, 0], np.exp(points[0, 3])
+    change = rows.without(np.array([0])).gradient(points)[1] - model.gradient(points)[1]
+    assert change[0, [0, 4, 5]] == pytest.approx([-(y[0] - a) / s**2, 0, 0])
+
+
 def test_only_rows_that_the_program_reaches_count():
     rows = find_rows(build("for (n in 1:N) if (z[n]) k[n] ~ binomial(k[n], 1 - 0 * s);"), POINTS)
     assert rows.labels == ["k[1]", "k[4]", "k[5]", "k[7]"]

@@ -6,6 +6,7 @@ import pytest
 import standfast as sf
 from standfast.errors import InputError
 from standfast.report import terminal
+from standfast.robustness.influence import check_by
 from standfast.studies.microcredit.model import demo_model
 
 RNG = np.random.default_rng(3)
@@ -77,7 +78,7 @@ def test_a_group_that_leaves_an_improper_posterior_says_so():
 )
 def test_a_variable_that_cannot_group_is_refused(by, message):
     with pytest.raises(InputError, match=message):
-        sf.audit(POOLED, by=by)
+        check_by(POOLED, by)
 
 
 def test_dropping_mongolia_moves_the_microcredit_effect_and_the_audit_says_so():

@@ -116,6 +116,15 @@ def test_many_rows_are_right_without_holding_draws_by_rows():
     assert peak < 8 * len(fit.sample) * 40_000 / 5
 
 
+def test_a_table_past_the_limit_is_left_out_and_the_posterior_is_kept(monkeypatch):
+    monkeypatch.setattr(influence, "MOST_DERIVATIVES", 50)
+    audit = sf.audit(regression(20, 2)[0], rows=True)
+    assert audit.rows.empty and len(audit.posterior) == 3
+    assert "3 quantities for each of 20 rows" in audit.result["skipped"][-1]["reason"]
+    with pytest.raises(InputError, match="--of"):
+        sf.influence(audit.fit)
+
+
 def test_a_program_without_rows_says_so():
     code = """data { vector[3] y; } parameters { real mu; }
     model { y ~ multi_normal(rep_vector(mu, 3), identity_matrix(3)); }"""

@@ -77,8 +77,8 @@ class Rows:
     def weighted(self, points: Matrix, weights: Vector | float) -> tuple[Matrix, Matrix]:
         """Return the (S, D) gradient of log p under row weights, and the (S, rows) scores."""
         size = self.model.size
-        extended = np.zeros((len(points), self.scorer.size))
-        extended[:, :size], extended[:, self._run] = points, weights
+        extended = np.ones((len(points), self.scorer.size))
+        extended[:, :size], extended[:, size], extended[:, self._run] = points, 0, weights
         gradients = self.scorer.gradient(extended)[1]
         return gradients[:, :size], gradients[:, self._run]
 
@@ -128,7 +128,10 @@ def find_rows(model: Model, points: Matrix) -> Rows:
         raise NoRows(line, "the program has no gradient at which to check a copy with weights")
     if not _agree(plain[:, : model.size], expected[usable]):
         raise NoRows(line, "the copy with a weight on each row does not match the program")
-    rows = _collect(model, plan, scorer, points[usable], reached=(marked != plain).any(axis=0))
+    reached = (marked != plain).any(axis=0)
+    if plan.imputed:
+        reached &= ~_is_imputed(model, plan, scorer, extended[0, :1])
+    rows = _collect(model, plan, scorer, points[usable], reached)
     if not rows.count:
         raise NoRows(line, "with these data the likelihood has no rows")
     return rows
@@ -138,6 +141,17 @@ def _agree(gradients: Matrix, expected: Matrix) -> bool:
     sizes = np.abs(expected)
     scale = sizes + 0.01 * (1e-3 + sizes.max(axis=1, keepdims=True))
     return bool((np.abs(gradients - expected) <= GRADIENT_TOLERANCE * scale).all())
+
+
+def _is_imputed(model: Model, plan: Plan, scorer: Model, extended: Matrix) -> Indices:
+    """Return which weights have a term that moves with a missing value. Those are no rows."""
+    point = extended[:, : model.size]
+    missing = [name.partition("[")[0] in plan.imputed for name in model.parameter_names]
+    here, there = model.constrain(np.vstack([point, point + 0.1]))
+    pair = np.repeat(extended, 2, axis=0)
+    pair[:, : model.size] = model.unconstrain(np.array([here, np.where(missing, there, here)]))
+    before, after = scorer.gradient(pair)[1]
+    return before != after
 
 
 def _spread(points: Matrix) -> Matrix:

@@ -9,7 +9,7 @@ from standfast.model.distributions import signature
 from standfast.model.parser import parse
 from standfast.model.rows_anchors import Anchor, NoRows, fixed_names, loops, observed_name
 from standfast.model.rows_pieces import Piece, outside, pieces_of
-from standfast.model.rows_shapes import extents, rank
+from standfast.model.rows_shapes import extents, rank, selection
 from standfast.model.syntax import (
     Assignment,
     Call,
@@ -47,6 +47,20 @@ class Plan:
     @property
     def outcomes(self) -> list[Outcome]:
         return list(dict.fromkeys(self.pieces.values()))
+
+    @property
+    def imputed(self) -> set[str]:
+        """The parameters that are copied into an outcome, to stand for its missing values."""
+        laws = (law for piece in self.pieces for law in piece.term.densities)
+        pending = [v for law in laws for v in self.flow.values.get(variable(law.outcome) or "", ())]
+        copied = set()
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Call) and node.name.startswith("append_"):
+                pending += node.arguments
+            elif found := selection(self.flow, node):
+                copied.add(found.root.name)
+        return copied & self.flow.parameters.keys()
 
 
 @lru_cache(maxsize=8)

@@ -18,8 +18,6 @@ from standfast.robustness.misspecification import jackknife_findings
 from standfast.robustness.ownership import find_owners
 from standfast.robustness.sharpen import row_derivatives
 
-# Quantities x groups. Each is an entry of the JSON, and 500,000 of those take 200 MB.
-MOST_ENTRIES = 500_000
 _FAULTS = {
     "improper": "a parameter of its own has a flat prior, so the posterior is improper. "
     "Give that parameter a prior.",
@@ -49,6 +47,16 @@ def read_groups(model: Model, by: str) -> Indices:
     return values.astype(int)
 
 
+def check_sizes(by: str, values: Indices, shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse a variable that matches the rows of no outcome."""
+    if not any(values.shape in (shape[: values.ndim], shape[-1:]) for shape in shapes.values()):
+        sizes = (f"{name} has {' x '.join(map(str, shape)) or 1}" for name, shape in shapes.items())
+        raise InputError(
+            f'"{by}" has {" x ".join(map(str, values.shape))} values, but {", ".join(sizes)}. '
+            "To group by it, it needs one value for each row."
+        )
+
+
 def _values_of_rows(values: Indices, table: Table) -> Indices | None:
     """Match the variable to the outcome's leading dimensions, or else to its last."""
     if table.shape[: values.ndim] == values.shape:
@@ -59,6 +67,7 @@ def _values_of_rows(values: Indices, table: Table) -> Indices | None:
 def make_groups(rows: Rows, by: str) -> tuple[Groups, Indices, list[str]]:
     """Return the groups, each one's value of `by`, and the outcomes that are in none."""
     values = read_groups(rows.model, by)
+    check_sizes(by, values, {t.outcome.name: t.shape for t in rows.tables if len(t.indices)})
     of_rows, grouped = np.zeros(rows.count, dtype=int), np.zeros(rows.count, dtype=bool)
     left_out = []
     for table in rows.tables:
@@ -66,12 +75,6 @@ def make_groups(rows: Rows, by: str) -> tuple[Groups, Indices, list[str]]:
             of_rows[table.rows], grouped[table.rows] = matched, True
         elif len(table.indices):
             left_out.append(table.outcome.name)
-    if not grouped.any():
-        sizes = (f"{t.outcome.name} has {' x '.join(map(str, t.shape)) or 1}" for t in rows.tables)
-        raise InputError(
-            f'"{by}" has {" x ".join(map(str, values.shape))} values, but {", ".join(sizes)}. '
-            "To group by it, it needs one value for each row."
-        )
     distinct, members = np.unique(of_rows[grouped], return_inverse=True)
     of_rows[grouped], of_rows[~grouped] = members, -1
     return Groups(rows, of_rows, len(distinct)), distinct, left_out
@@ -86,11 +89,6 @@ def group_findings(
 ) -> Findings:
     """Return `groups`, the effect of dropping each, and the `jackknife` sd by cluster."""
     groups, distinct, left_out = make_groups(rows, by)
-    if groups.count * len(estimates.quantities) > MOST_ENTRIES:
-        raise InputError(
-            f"{len(estimates.quantities):,} quantities for each of {groups.count:,} groups are "
-            f"more than the limit of {MOST_ENTRIES:,}. Name the ones that matter with --of."
-        )
     labels = [(names or {}).get(value, f"{by} = {value}") for value in distinct.tolist()]
     sizes = np.bincount(groups.members[groups.members >= 0]).tolist()
     derivatives = row_derivatives(estimates, groups)

@@ -1,6 +1,7 @@
 """Which rows matter: everything that `--rows` and `--by` add to an audit."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from standfast.model.model import Model
 from standfast.model.quantities import Of
 from standfast.model.rows import Rows, explain, find_rows
 from standfast.model.rows_anchors import NoRows
+from standfast.model.rows_plan import plan_rows
 from standfast.progress import step
 from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.dropping import Effects, Groups, drop_effects
 from standfast.robustness.findings import Findings
-from standfast.robustness.groups import group_findings, read_groups
+from standfast.robustness.groups import check_sizes, group_findings, make_groups, read_groups
 from standfast.robustness.misspecification import jackknife_findings, leave_one_out
 from standfast.robustness.overturn import overturn_findings
 from standfast.robustness.overturn_search import Droppable
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 # Quantities x rows. The derivatives pass through a dozen arrays of this size, which is 1 GB.
 MOST_DERIVATIVES = 10_000_000
+# Quantities x groups. Each is an entry of the JSON, and this many take 300 MB.
+MOST_ENTRIES = 500_000
 # Entries of `rows` in the JSON, 100 MB in memory. Past this it has each quantity's largest, and
 # `all_rows` has them all, by column.
 MOST_LISTED = 400_000
@@ -38,8 +42,14 @@ MOST_DROPPED, MOST_ROW_REFITS = 50_000, 10
 
 def check_by(model: Model, by: str | None) -> None:
     """Refuse a variable that cannot group rows, before any fit."""
-    if by is not None:
-        read_groups(model, by)
+    if by is None:
+        return
+    values = read_groups(model, by)
+    with suppress(NoRows):
+        outcomes = plan_rows(model.code).outcomes
+        if all(outcome.name in model.data and not outcome.is_count for outcome in outcomes):
+            shapes = {o.name: tuple(model.data[o.name].shape[a] for a in o.axes) for o in outcomes}
+            check_sizes(by, values, shapes)
 
 
 def row_findings(
@@ -59,12 +69,17 @@ def row_findings(
         reason = f"There are no rows to weight: {refusal}."
         return Findings(skipped=[{"line": refusal.line, "reason": reason}])
     parts = [Findings(skipped=[{"line": None, "reason": text} for text in found.remarks])]
-    if rows:
+    # The fit is done by now, so too large a table is left out and the rest is kept.
+    excess = [_excess(estimates, found.count, "rows", MOST_DERIVATIVES) if rows else ""]
+    if rows and not excess[-1]:
         parts.append(findings_of_rows(estimates, found, threshold))
     else:
         parts.append(_risks(estimates, found))
     if by:
-        parts.append(group_findings(estimates, found, by, threshold, names))
+        excess.append(_excess(estimates, make_groups(found, by)[0].count, "groups", MOST_ENTRIES))
+        if not excess[-1]:
+            parts.append(group_findings(estimates, found, by, threshold, names))
+    parts.append(Findings(skipped=[{"line": None, "reason": text} for text in excess if text]))
     return _joined(parts)
 
 
@@ -117,6 +132,8 @@ def influence(fit: Fit, of: Of = None, by: str | None = None) -> "DataFrame":
         raise InputError(explain(fit.model, refusal)) from None
     remarks = rows.remarks
     if by:
+        if excess := _excess(estimates, make_groups(rows, by)[0].count, "groups", MOST_ENTRIES):
+            raise InputError(excess)
         found = group_findings(estimates, rows, by)
         table = DataFrame(found.tables["groups"])
         remarks += [entry["reason"] for entry in found.skipped]
@@ -135,12 +152,19 @@ def influence(fit: Fit, of: Of = None, by: str | None = None) -> "DataFrame":
     return table
 
 
+def _excess(estimates: Estimates, count: int, units: str, limit: int) -> str:
+    """Return why a table of quantities by units is too large, or nothing if it is not."""
+    if count * len(estimates.quantities) <= limit:
+        return ""
+    return (
+        f"{len(estimates.quantities):,} quantities for each of {count:,} {units} are more than "
+        f"the limit of {limit:,}. Name the ones that matter with --of."
+    )
+
+
 def _differentiate(estimates: Estimates, rows: Droppable) -> Derivatives:
-    if rows.count * len(estimates.quantities) > MOST_DERIVATIVES:
-        raise InputError(
-            f"{len(estimates.quantities):,} quantities for each of {rows.count:,} rows are more "
-            f"than the limit of {MOST_DERIVATIVES:,}. Name the ones that matter with --of."
-        )
+    if excess := _excess(estimates, rows.count, "rows", MOST_DERIVATIVES):
+        raise InputError(excess)
     with step("Weighing each row"):
         return row_derivatives(estimates, rows)
 

@@ -66,7 +66,11 @@ class Goal:
         """Return what dropping each row adds to the margin. A quantile moves as mean + z sd."""
         at = self.index
         z = (self.statistic(estimates) - estimates.mean[at]) / estimates.sd[at]
-        return np.nan_to_num(-self.side * (derivatives.mean[at] + z * derivatives.sd[at]))
+        # An outlier adds to the variance, so the sd falls faster than its derivative says.
+        sd, slope = estimates.sd[at], derivatives.sd[at]
+        fall = np.maximum(slope, sd - np.sqrt(sd * (sd - 2 * slope).clip(min=0)))
+        fall = np.where(slope > 0, fall, slope)
+        return np.nan_to_num(-self.side * (derivatives.mean[at] + z * fall))
 
     def measure(self, estimates: Estimates) -> tuple[float, float]:
         """Return the statistic of the draws themselves, and its Monte Carlo error."""

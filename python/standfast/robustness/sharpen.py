@@ -35,9 +35,9 @@ MOST_LEFT = 0.7
 DRAWS_PER_COORDINATE = 4
 # E[v · ∇f] is taken on as many draws as keep draws x quantities x rows below this, within limits.
 SLOPE_CELLS, FEWEST_PAIRS, MOST_PAIRS = 20_000_000, 16, 512
-# Past this many draws x rows, a few draws are tried first: in blocks for the covariance's error,
+# Past this many scores x rows, a few draws are tried first: in blocks for the covariance's error,
 # and in pairs for E[v · ∇f].
-LARGE_CELLS, QUICK_DRAWS, QUICK_BLOCKS, QUICK_PAIRS = 2_000_000, 80, 8, 3
+LARGE_CELLS, QUICK_DRAWS, QUICK_BLOCKS, QUICK_PAIRS = 20_000_000, 80, 8, 3
 # A difference along v, in posterior sds. Its relative error is of the same order.
 STEP = 1e-4
 
@@ -51,7 +51,8 @@ def row_derivatives(estimates: Estimates, rows: Perturbation) -> Derivatives:
     if estimates.fit.reasons or len(sample) < fewest:
         return differentiate(estimates, rows)
     few = max(fewest, QUICK_DRAWS)
-    if len(sample) * rows.count > LARGE_CELLS and count <= MAX_RESPONSES and 4 * few < len(sample):
+    scores = len(sample) + 4 * FEWEST_PAIRS * count
+    if scores * rows.count > LARGE_CELLS and count <= MAX_RESPONSES and 4 * few < len(sample):
         # Many rows make a posterior so nearly normal that a few draws are usually enough.
         thinned = _thinned(estimates, few)
         found = _sharpened(
