@@ -88,6 +88,7 @@ def audit(
     if not isinstance(model, Model):
         raise InputError("audit takes a fit or a model, such as standfast.Model(program, data).")
     check_level(level)
+    methods.check_settings(settings or {})
     if not math.isfinite(threshold):
         raise InputError(f"The threshold must be a finite number, not {threshold}.")
     given = isinstance(subject, Fit) or (draws is not None and draws != [])

@@ -20,7 +20,10 @@ def hessian(model: Model, point: Vector, scale: Vector | None = None) -> Matrix:
 
 
 def hessians(model: Model, points: Matrix, gradients: Matrix | None, scale: Vector) -> Array:
-    """Return -∇² log p at each of M points, (M, D, D), by forward differences."""
+    """Return -∇² log p at each of M points, (M, D, D), by forward differences.
+
+    `scale` has rough sds: (D,), or (M, D) for each point's own.
+    """
     return _columns(model, points, gradients, STEP * scale)
 
 
@@ -46,7 +49,7 @@ def _columns(model: Model, points: Matrix, gradients: Matrix | None, steps: Vect
     for first in range(0, size, width):
         moved = np.arange(first, min(first + width, size))
         shifted = np.repeat(points[:, None], len(moved), axis=1)
-        shifted[:, moved - first, moved] += steps[moved]
+        shifted[:, moved - first, moved] += steps[..., moved]
         # The step that floating point really took.
         taken = shifted[:, moved - first, moved] - points[:, moved]
         ahead = model.gradient(shifted.reshape(-1, size))[1].reshape(shifted.shape)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from standfast.arrays import Array, Indices, Matrix, Vector
+from standfast.arrays import Indices, Matrix, Vector
 from standfast.inference.arrowhead import factor_hessians, scatter
 from standfast.inference.conditional import Conditionals, find_conditionals
+from standfast.inference.modes import constrained_coordinates
 from standfast.inference.optimise import minimise
 from standfast.inference.sparsity import Arrowhead
 from standfast.model.model import Model
@@ -40,11 +41,6 @@ def _rescaled(shape: Arrowhead, diagonal: Vector, scale: Vector) -> Vector:
     return np.where(np.isfinite(found) & (found > 0), found, scale)
 
 
-def _constrained(model: Model, point: Vector) -> Array:
-    """A coordinate is constrained unless it is itself a parameter."""
-    return ~np.isin(point, model.constrain(point[None]))
-
-
 def choose_outer(
     model: Model, shape: Arrowhead, point: Vector, scale: Vector, rng: np.random.Generator
 ) -> Indices:
@@ -53,12 +49,13 @@ def choose_outer(
     For a random v of ±1 conditional sds, the second difference of the gradient along v has the
     mean ∇ Σ log Hᵢᵢ, so a few gradients rank all coordinates.
     """
-    constrained = _constrained(model, point)
+    constrained = constrained_coordinates(model, point)
     in_border = np.isin(np.arange(model.size), shape.border)
     if constrained.sum() > MAX_OUTER:
         constrained &= in_border
     # A location changes the curvature of its scale, which does not make it govern anything.
-    inner = ~constrained if in_border.mean() > 0.5 else ~constrained & ~in_border
+    dense = in_border.mean() >= 0.5
+    inner = ~constrained & (dense | ~in_border)
     moves = PROBE_STEP * scale * inner * rng.choice([-1.0, 1.0], (PROBES, model.size))
     gradients = model.gradient(point + np.vstack([np.zeros(model.size), moves, -moves]))[1]
     second = 2 * (gradients[1:].mean(axis=0) - gradients[0]) / PROBE_STEP**2
@@ -66,7 +63,10 @@ def choose_outer(
     if constrained.sum() > MAX_OUTER:
         constrained &= score > GOVERNING
     ranked = np.lexsort((-score, ~constrained))
-    wanted = constrained | (in_border & (score > GOVERNING))
+    score *= dense | in_border
+    wanted = constrained | (score > GOVERNING)
+    if not wanted.any():
+        wanted[score.argmax()] = score.max() > GOVERNING / 4
     return np.sort(ranked[wanted[ranked]][: min(MAX_OUTER, model.size - 1)])
 
 
@@ -97,7 +97,7 @@ class Hierarchy:
 def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
     """Return the hierarchy anchored at the marginal's mode, with the covariance there."""
     outer = hierarchy.outer
-    constrained = _constrained(hierarchy.model, hierarchy.anchor)[outer]
+    constrained = constrained_coordinates(hierarchy.model, hierarchy.anchor)[outer]
     if constrained.any():
         tried = hierarchy.at(
             hierarchy.anchor[outer] + np.outer(UNITS, constrained), 1.0, UNIT_STEPS

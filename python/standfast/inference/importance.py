@@ -207,5 +207,7 @@ def sample_around(
         return Attempt("importance", failure="its covariance is not positive definite")
     if plan.adaptations:
         draws = max(plan.batch, DRAWS_PER_DIMENSION * len(mean))
-        plan = replace(plan, batch=draws, pilot=draws)
+        # One dimension has no funnel, so there it takes less to be believed.
+        efficiency = plan.efficiency if len(mean) > 1 else plan.efficiency / 4
+        plan = replace(plan, batch=draws, pilot=draws, efficiency=efficiency)
     return importance_sample("importance", model, request, proposal, extend, plan, rng)

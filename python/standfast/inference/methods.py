@@ -1,6 +1,7 @@
 """Every inference method, behind one call."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -33,6 +34,12 @@ MAX_SEED = 2**31 - 1
 def check_method(method: str) -> None:
     if method not in METHODS:
         raise InputError(f'There is no method "{method}". Choose from: {", ".join(METHODS)}.')
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    """Refuse as a setting what is an argument of `fit` itself."""
+    if taken := {"model", "method", "seed", "of", "effort", "start"} & set(settings):
+        raise InputError(f'"{min(taken)}" is not a setting of a method. Give it as its own option.')
 
 
 def fit(

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from standfast.arrays import Matrix, Vector
+from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import InputError
-from standfast.inference.curvature import conditional_sds, hessians
-from standfast.inference.optimise import minimise
+from standfast.inference.curvature import hessians
+from standfast.inference.optimise import absolute_inverse
 from standfast.model.model import Model
-from standfast.model.stanli_algorithms import climb
 from standfast.model.stanli_engine import StanliEngine
 
 # Mirrored in pairs, so that a posterior with a sign symmetry shows both of its halves.
@@ -17,14 +16,16 @@ STARTS = 4
 # Stan's own radius first. The others find a support that lies close to the origin, or far off.
 START_RADII = (2.0, 2.0, 0.1, 10.0, 100.0)
 TRIES_PER_RADIUS = 64
-LBFGS_ITERATIONS = 500
-NEWTON_ITERATIONS = 120
-# A tenth of an sd is near enough for a starting point.
-TOLERANCE = 1e-2
+MAX_ITERATIONS = 50
+# The multiples of a Newton step that are tried together; the second set if none of the first rises.
+LENGTHS = (np.array([1.0, 3.0, 0.3]), 10.0 ** np.array([-1, -1.5, -2, -3, -4, -6, -9]))
+# A scale moves by a factor of e⁴ at most in one step, since wild values make ODEs slow.
+MAX_MOVE = 4.0
+# Newton decrements. A tenth of an sd is near enough for a starting point, and half of one will
+# do where a kink or rounding stops the climb.
+TOLERANCE, STALLED = 1e-2, 0.25
 # Two ends of a climb within one sd of each other are one mode.
 SAME_MODE = 1.0
-# An end this far below the best in log density would need e^30 times the volume to matter.
-HOPELESS_DROP = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ def starting_points(model: Model, count: int, rng: np.random.Generator) -> Matri
         if len(found) >= count:
             break
     if not len(found):
-        cause = in_process(model).rejection(rng.uniform(-2, 2, model.size))
+        cause = model.engine.rejection(rng.uniform(-2, 2, model.size))
         raise InputError(
             f"The density of {model.source.name} cannot be computed at any of the points tried: "
             f"{cause}\nCheck the data, and that each parameter is declared with its bounds."
@@ -74,41 +75,53 @@ def starting_points(model: Model, count: int, rng: np.random.Generator) -> Matri
     return np.resize(found, (count, model.size))
 
 
+def constrained_coordinates(model: Model, point: Vector) -> Array:
+    """Return which coordinates are not themselves parameters. Most of those have no units."""
+    return ~np.isin(point, model.constrain(point[None]))
+
+
 def find_modes(model: Model, starts: Matrix, known: tuple[Mode, ...] = ()) -> tuple[Mode, ...]:
     """Climb from each start. Return the distinct ends, proper modes first, by their mass."""
-    ends = np.array([climb(in_process(model), start, LBFGS_ITERATIONS) for start in starts])
-    heights = model.log_density(ends)
     modes = list(known)
-
-    def is_new(point: Vector) -> bool:
-        return all(m.squared_distances(point) > SAME_MODE for m in modes if m.proper)
-
-    for index in np.argsort(-heights):
-        if not is_new(ends[index]):
-            continue
-        if any(m.proper and heights[index] < m.log_density - HOPELESS_DROP for m in modes):
-            break
-        # Stan's L-BFGS stops early when the units are extreme, and Newton's method does not.
-        top = minimise(
-            _Depth(model), ends[index], tolerance=TOLERANCE, max_iterations=NEWTON_ITERATIONS
-        )
-        if is_new(top.point):
-            modes.append(Mode(top.point, -top.value, top.hessian, top.converged))
-        if sum(not mode.proper for mode in modes) >= STARTS // 2:
-            break
+    for end in sorted(_climb(model, starts), key=lambda mode: -mode.log_density):
+        if all(mode.squared_distances(end.point) > SAME_MODE for mode in modes if mode.proper):
+            modes.append(end)
+    if len(modes) == 1:
+        return (modes[0],)
     return tuple(sorted(modes, key=lambda m: (not m.proper, -m.log_mass if m.proper else 0)))
 
 
-@dataclass(eq=False)
-class _Depth:
-    """-log p, as an objective."""
-
-    model: Model
-
-    def value_and_gradient(self, point: Vector) -> tuple[float, Vector]:
-        values, gradients = self.model.gradient(point[None])
-        return -values[0], -gradients[0]
-
-    def hessian(self, point: Vector) -> Matrix:
-        columns = hessians(self.model, point[None], None, conditional_sds(self.model, point))[0]
-        return (columns + columns.T) / 2
+def _climb(model: Model, starts: Matrix) -> list[Mode]:
+    """Take Newton steps from all starts at once, since a batch costs little more than a point."""
+    points, scale, ends = starts, np.ones(starts.shape), []
+    limit = np.where(constrained_coordinates(model, starts[0]), MAX_MOVE, np.inf)
+    for iteration in range(MAX_ITERATIONS + 1):
+        values, gradients = model.gradient(points)
+        curvature = hessians(model, points, gradients, np.maximum(scale, 1e-6 * np.abs(points)))
+        curvature = (curvature + curvature.mT) / 2
+        diagonal = np.abs(np.diagonal(curvature, 0, 1, 2))
+        # A curvature of zero may only mean that the difference was lost in rounding.
+        found = np.where(diagonal > 0, diagonal**-0.5, np.minimum(1e3 * scale, 1e12))
+        scale = np.where(np.isfinite(diagonal), found, 1e-3 * scale)
+        inverse, positive = absolute_inverse(curvature)
+        steps = (inverse @ gradients[..., None])[..., 0]
+        decrement = np.sum(steps * gradients, axis=1)
+        going = (decrement > TOLERANCE) & (iteration < MAX_ITERATIONS)
+        ahead, searching = points.copy(), np.flatnonzero(going)
+        for lengths in LENGTHS:
+            if len(searching):
+                moves = np.clip(steps[searching, None] * lengths[:, None], -limit, limit)
+                trials = points[searching, None] + moves
+                heights = model.log_density(trials.reshape(-1, model.size)).reshape(len(trials), -1)
+                ahead[searching] = trials[np.arange(len(trials)), heights.argmax(axis=1)]
+                searching = searching[~(heights.max(axis=1) > values[searching])]
+        going[searching] = False
+        for index in np.flatnonzero(~going):
+            proper = bool(positive[index] and decrement[index] <= STALLED)
+            ends.append(Mode(points[index], values[index], curvature[index], proper))
+        for end in ends:
+            going &= end.squared_distances(ahead) > SAME_MODE if end.proper else True
+        if not going.any():
+            break
+        points, scale = ahead[going], scale[going]
+    return ends

@@ -22,13 +22,11 @@ from standfast.inference.hierarchy import (
     find_peak,
 )
 from standfast.inference.importance import Attempt, Plan, importance_sample
-from standfast.inference.modes import LBFGS_ITERATIONS, in_process
 from standfast.inference.proposal import Proposal
 from standfast.inference.result import Request
 from standfast.inference.sparsity import arrange, find_neighbours
 from standfast.inference.warp import Warp, fit_warp
 from standfast.model.model import Model
-from standfast.model.stanli_algorithms import climb
 
 # In outer draws. Below this efficiency NUTS is the cheaper way, and the safer.
 PLAN = Plan(batch=512, pilot=128, efficiency=0.15)
@@ -36,7 +34,7 @@ PLAN = Plan(batch=512, pilot=128, efficiency=0.15)
 INNER_PAIRS = 2
 # With more colours, a Hessian for each draw would cost as much as NUTS. One Hessian then serves
 # all draws, up to the size at which a dense matrix is too slow to factor.
-MAX_COLOURS, MAX_DENSE = 48, 2500
+MAX_COLOURS, MAX_DENSE, LBFGS_GRADIENTS = 48, 2500, 600
 # A Hessian within two sds of the conditional mode, in all, is good enough to draw from.
 NEAR, NEAR_STEPS = 4.0, 8
 # Draws that estimate how far the conditional mean lies from the mode.
@@ -98,7 +96,7 @@ def _find_hierarchy(
     outer = choose_outer(model, whole, point, scale, rng)
     shape = arrange(neighbours, outer.tolist())
     if shape.colours > MAX_COLOURS:
-        outer, shape, point = outer[:0], whole, climb(in_process(model), point, LBFGS_ITERATIONS)
+        outer, shape, point = outer[:0], whole, _climb(model, point)
     if (peak := find_peak(Hierarchy(model, outer, shape, point, scale))) is None:
         raise _Unsuited("the marginal density has no clear peak")
     return peak
@@ -123,6 +121,18 @@ def _warp(hierarchy: Hierarchy, covariance: Matrix) -> tuple[Warp, float]:
     return warp, costs[1]
 
 
+def _climb(model: Model, start: Vector) -> Vector:
+    """Come near a mode by L-BFGS, where each Newton step would cost a dense Hessian."""
+    from scipy.optimize import minimize
+
+    def depth(point: Vector) -> tuple[float, Vector]:
+        values, gradients = model.gradient(point[None])
+        return -values[0], -gradients[0]
+
+    options = {"maxfun": LBFGS_GRADIENTS, "ftol": 1e-12}
+    return np.asarray(minimize(depth, start, method="L-BFGS-B", jac=True, options=options).x)
+
+
 def _chunks(hierarchy: Hierarchy, values: Matrix) -> list[Matrix]:
     size = max(1, CHUNK_VALUES // (hierarchy.model.size * (hierarchy.shape.colours + 1)))
     return [values[first : first + size] for first in range(0, len(values), size)]
@@ -134,7 +144,7 @@ def _refuse_rivals(hierarchy: Hierarchy, centre: Conditionals, starts: Matrix) -
     others = np.vstack([starts[:2], -anchor])
     others[:, hierarchy.outer] = anchor[hierarchy.outer]
     if not len(hierarchy.outer):
-        others = np.array([climb(in_process(model), point, LBFGS_ITERATIONS) for point in others])
+        others = np.array([_climb(model, point) for point in others])
         others = others[model.log_density(others) > centre.log_density[0] - 3 * RIVAL_DROP]
     for other in others:
         end = find_conditionals(model, shape, other[None], hierarchy.scale, EXACT, EXACT_STEPS)

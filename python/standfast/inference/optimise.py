@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from standfast.arrays import Matrix, Vector
+from standfast.arrays import Array, Matrix, Vector
 
 # The Newton decrement gᵀH⁻¹g is the squared distance to the optimum, in sds.
 TOLERANCE = 1e-8
@@ -78,16 +78,20 @@ def minimise(
     return Optimum(point, float(value), hessian, False, max_iterations)
 
 
-def absolute_inverse(hessian: Matrix) -> tuple[Matrix, bool]:
-    """Return |H|⁻¹, which always points downhill, and whether H is positive definite."""
-    if not np.isfinite(hessian).all():
-        return np.eye(len(hessian)), False
-    diagonal = np.abs(np.diag(hessian))
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    values, vectors = np.linalg.eigh(scale[:, None] * hessian * scale)
-    vectors *= scale[:, None]
-    inverse = (vectors / np.maximum(np.abs(values), SINGULAR)) @ vectors.T
-    return inverse, bool(np.all(values > SINGULAR))
+def absolute_inverse(hessians: Array) -> tuple[Array, Array]:
+    """Return |H|⁻¹, which always points downhill, and whether H is positive definite.
+
+    `hessians` is one matrix or a stack. One that is not finite is taken as the identity.
+    """
+    finite = np.isfinite(hessians).all(axis=(-2, -1))
+    if not finite.all():
+        hessians = np.where(finite[..., None, None], hessians, np.eye(hessians.shape[-1]))
+    diagonal = np.abs(np.diagonal(hessians, 0, -2, -1))
+    scale = np.where(diagonal > 0, diagonal, 1.0)[..., None] ** -0.5
+    values, vectors = np.linalg.eigh(np.clip(scale * hessians * scale.mT, -1e100, 1e100))
+    vectors *= scale
+    inverse = (vectors / np.maximum(np.abs(values), SINGULAR)[..., None, :]) @ vectors.mT
+    return inverse, finite & (values[..., 0] > SINGULAR)
 
 
 def _line_search(

@@ -1,4 +1,7 @@
-"""Stan's own L-BFGS, NUTS and chain diagnostics, as stanli links them."""
+"""Stan's own NUTS and chain diagnostics, as stanli links them.
+
+Its L-BFGS is left alone: at a kink or a spike, the line search can loop for ever, past Ctrl-C.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -23,27 +26,8 @@ SAMPLER_STATS = (
     "diverging",
     "energy",
 )
-# In machine epsilons.
-RELATIVE_GRADIENT = 1e4
 # Transitions between two reports of progress.
 REFRESH = 25
-
-
-def climb(engine: StanliEngine, start: Vector, iterations: int) -> Vector:
-    """Return where L-BFGS on the log density ends. Off stanli's own thread it cannot run."""
-    if not at_home():
-        return start
-    start = np.ascontiguousarray(start)
-    options = stanli._OptimizeOpts()
-    library.stanli_optimize_opts_init(options)
-    options.iter, options.jacobian, options.init = iterations, 1, pointer(start)
-    # Stan's default is relative to the log density, and stops far too early with many rows.
-    options.tol_rel_grad = RELATIVE_GRADIENT
-    end, message = start.copy(), ctypes.create_string_buffer(256)
-    library.stanli_optimize(
-        engine.native._m, options, pointer(end), None, ctypes.c_double(), message, len(message)
-    )
-    return end
 
 
 @dataclass(frozen=True)

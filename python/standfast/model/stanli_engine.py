@@ -27,6 +27,8 @@ CHUNK_SECONDS = 0.1
 THREAD_SECONDS = 1e-4
 # The second copy is loaded once such calls have taken this many times as long as a load.
 LOADS_BEFORE_THREADS = 8
+# Loading a copy takes ten times the size of its JSON, so with more bytes there is one thread.
+MAX_COPIED_JSON = 30_000_000
 
 _HOME = threading.main_thread() if threading.current_thread() is threading.main_thread() else None
 _library = ctypes.CDLL(str(stanli._runtime_lib_path()))
@@ -73,6 +75,8 @@ class StanliEngine:
         with warnings.catch_warnings(action="ignore"):
             self.native = stanli.Model(**self._program)
         self._seconds_to_threads = LOADS_BEFORE_THREADS * (time.perf_counter() - started + 0.02)
+        if len(data_json) > MAX_COPIED_JSON:
+            self._seconds_to_threads = np.inf
         self.size: int = self.native.n_unconstrained
         self.parameter_names: tuple[str, ...] = tuple(self.native.constrained_names)
         names, self._derives = self.native._column_names()
