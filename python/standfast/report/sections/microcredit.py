@@ -183,8 +183,8 @@ def _timings(result: Result) -> Iterator[Block]:
     yield Heading("Timings")
     text = (
         "Times on this machine without compiling (blue), and those of the slides (grey). The "
-        "row-by-row time is projected: the gradients that the 2,500 draws took, warm-up left out, "
-        "at the measured cost of one gradient over all rows."
+        "row-by-row time is a projected lower bound: the gradients of the 2,500 draws, without the "
+        "costly warm-up, at the measured time of one gradient over all rows in this process."
     )
     yield _figure(result, "timings", plots.plot_timings, text, 2.6)
 

@@ -116,7 +116,7 @@ def _timings(
     tasks = [
         ("lrvb", "VB, LRVB and all sensitivities", variational, "measured"),
         ("nuts", "2,500 NUTS draws, on summaries", timed.seconds, "measured"),
-        ("nuts_rows", "the same row by row (projected)", by_rows, "projected"),
+        ("nuts_rows", "the same row by row, at least", by_rows, "projected"),
         ("advi", "ADVI, with its refits", advi, "measured"),
         ("slides_lrvb", "the slides' VB and LRVB", claims.SLIDES_VB_SECONDS, "slides"),
         ("slides_nuts", "the slides' 2,500 draws", claims.SLIDES_MCMC_SECONDS, "slides"),
