@@ -92,7 +92,12 @@ def command(
     # A run of hours states its cost even in a batch job's log.
     announce = partial(print, file=sys.stderr) if options.profile == "paper" else say
     found = study.misspecification(
-        options, out, scheduler=scheduler, workers=workers, announce=announce
+        options,
+        out,
+        scheduler=scheduler,
+        workers=workers,
+        announce=announce,
+        command=["standfast", *sys.argv[1:]],
     )
     deliver(found.result, json_file, report_file)
     say(f"The table is {out / 'results.csv'}, and the figures are in {out / 'figures'}.")

@@ -189,7 +189,6 @@ def _figures(result: Result) -> Iterator[Block]:
     from standfast.report.plots import misspecification as plots
 
     yield Heading("The figures")
-    yield Paragraph("Figures 1 to 9 are numbered as in the paper.")
     run = {(row["model"], row["method"]) for row in result["results"] if not row["failed"]}
     for name, title, wanted, metrics in FIGURES:
         source = run if metrics else {(fit["model"], fit["method"]) for fit in result["fits"]}
@@ -206,7 +205,8 @@ def _figures(result: Result) -> Iterator[Block]:
             draw = partial(plots.plot_fits, result, panels)
             reading = "The predictive mean and 95% interval, on one heteroskedastic data set."
         height = 0.6 + 1.9 * len(metrics) if metrics else 0.5 + 1.5 * len(panels)
-        caption = sentence("{} {}", Strong(f"Figure {name.split('-')[0]}. {title}."), reading)
+        origin = "" if wanted is REPAIR else f" (the paper's Figure {name.split('-')[0]})"
+        caption = sentence("{} {}", Strong(f"{title}{origin}."), reading)
         yield Figure(f"misspecification-{name}", caption, draw, height)
 
 

@@ -61,6 +61,8 @@ def _mean_claim(name: str, source: str, model: str, method: str, flat: bool) -> 
 def _nuts_claims() -> Iterator[Claim]:
     wrong, right = ("bnn", "nuts", WRONG), ("bnn", "nuts", RIGHT)
     yield _mean_claim("NUTS", "Figure 1a", "bnn", "nuts", flat=False)
+    text, pictured = f"NUTS hypercompresses at n = {PICTURED_SIZE}", (PICTURED_SIZE, PICTURED_SIZE)
+    yield Claim(text, "Figure 3a", wrong, "hypercompression", high=0, sizes=pictured)
     text = "NUTS hypercompresses below n = 200"
     yield Claim(text, "Figure 3a", wrong, "hypercompression", high=0, sizes=(0, 199))
     text = "NUTS never hypercompresses when the model is right"

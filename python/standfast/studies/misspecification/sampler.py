@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from standfast.inference.checks import check_chains
+from standfast.inference.checks import MIN_ESS, check_chains
 from standfast.inference.cmdstan import run_cmdstan
 from standfast.inference.nuts import sampler_stats
 from standfast.inference.sample import Sample
@@ -26,8 +26,15 @@ def nuts(job: Job) -> Draws:
     """Run one chain on beta / sigma, in the span of the inputs.
 
     On beta the chain must move 2,061 weights to move sigma. Outside the span the posterior is
-    the prior, so those weights are drawn exactly.
+    the prior, so those weights are drawn exactly. A chain that fails its check, though it has
+    draws enough to pass, is run again with paths twice as long.
     """
+    depth = tree_depth(job.rows.size)
+    draws = _chain(job, depth)
+    return _chain(job, depth + 1) if draws.reasons and job.effort.draws > 2 * MIN_ESS else draws
+
+
+def _chain(job: Job, depth: int) -> Draws:
     basis, _ = span(job.inputs, job.rows.counts)
     run = run_cmdstan(
         job.regression.stan(job.inputs @ basis, job.rows, scaled=1),
@@ -36,7 +43,7 @@ def nuts(job: Job) -> Draws:
         stanc_optimizations=True,
         sig_figs=SIGNIFICANT_FIGURES,
         chains=1,
-        max_treedepth=tree_depth(job.rows.size),
+        max_treedepth=depth,
         iter_warmup=job.effort.warmup,
         iter_sampling=job.effort.draws,
     )

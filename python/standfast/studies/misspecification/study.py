@@ -49,9 +49,11 @@ def misspecification(
     scheduler: str | None = None,
     workers: int | None = None,
     announce: Callable[[str], None] = say,
+    command: Sequence[str] = (),
 ) -> Misspecification:
     """Run the study, and write its table and figures into `out`, where a rerun resumes.
 
+    `announce` is told the expected cost, and `command` is the command line to record.
     Local workers import the calling script, so call this under `if __name__ == "__main__":`.
     """
     cells = plan.cells(options)
@@ -80,7 +82,7 @@ def misspecification(
         "claims": claims.verdicts(rows),
         "results": rows,
         "fits": curves,
-        "run": describe_run(None, options.seed, asdict(options)),
+        "run": describe_run(None, options.seed, asdict(options)) | {"command": command},
     }
     found = Misspecification(plain_data(result))
     _save(found.result, Path(out))
