@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -47,6 +49,7 @@ def test_density_gradient_and_outputs():
         {"N": np.int8(3), "k": np.array([False, True, True]), "sigma": np.float32(2)},
         {"y": pd.Series([1, 2, 4], index=[9, 3, 5], dtype="Int64"), "X": pd.DataFrame(DATA["X"])},
         {"X": np.asfortranarray(DATA["X"]), "k": pd.Categorical([0, 1, 1]), "y": (1, 2, 4)},
+        {"N": [3], "sigma": np.array([2.0])},
         {"unused": "words", "other": {"a": None}},
     ],
 )
@@ -77,6 +80,9 @@ def test_empty_arrays_and_numbers_that_json_lacks(tmp_path):
         ({"k": [0, 2, 1]}, ['"k"', "is 2", "upper=1"]),
         ({"y": [1, None, 4]}, ['"y"', "missing value at [2]"]),
         ({"y": pd.array([1, None, 4], dtype="object")}, ["missing value at [2]"]),
+        ({"y": pd.Series([1, None, 4], dtype="Float64")}, ["missing value at [2]"]),
+        ({"k": pd.Series([1, None, 0], dtype="Int64")}, ["missing value at [2]"]),
+        ({"X": np.array([1j, 2, 3])}, ['"X"', "complex numbers"]),
         ({"y": [1, "two", 4]}, ["'two' at [2]"]),
         ({"sigma": -1}, ['"sigma"', "-1", "line 6"]),
         ({"sigma": [1, 2]}, ['"sigma"', "a single number"]),
@@ -225,3 +231,46 @@ def test_an_ode_gives_the_same_numbers_on_any_thread_and_any_cores(monkeypatch):
     monkeypatch.setattr(stanli_engine, "cores", lambda: 3)
     np.testing.assert_array_equal(alone[1], other[1])
     np.testing.assert_array_equal(alone[1], sf.Model.from_code(ODE).gradient(points)[1])
+
+
+def test_a_tuple_with_a_member_too_many_is_refused():
+    with pytest.raises(sf.InputError, match="keys 1, 2"):
+        sf.Model.from_code("data { tuple(int, real) t; }", {"t": (1, 2.0, 3.0)})
+
+
+def test_a_variant_refuses_undeclared_data_and_has_its_own_hashes(tmp_path):
+    (tmp_path / "m.stan").write_text(PROGRAM)
+    (tmp_path / "d.json").write_text(json.dumps(DATA))
+    first = sf.Model(tmp_path / "m.stan", tmp_path / "d.json")
+    with pytest.raises(sf.InputError, match='no data "Sigma"'):
+        first.variant(data={"Sigma": 3})
+    assert first.variant(data={"sigma": 3}).hashes == {
+        "m.stan": first.hashes["m.stan"],
+        "data": model(sigma=3).hashes["data"],
+    }
+    assert first.variant(PROGRAM + " ").hashes["m.stan"] != first.hashes["m.stan"]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_fit_can_be_copied_and_pickled(duplicate):
+    code = "parameters { real m; } model { m ~ normal(1, 2); }"
+    fit = sf.fit(sf.Model.from_code(code), of="3 * m")
+    other = duplicate(fit)
+    assert other.model.engine.native._m != fit.model.engine.native._m
+    assert other.summary().loc["3 * m", ["mean", "sd"]].tolist() == pytest.approx([3, 6])
+
+
+def test_a_generated_quantity_that_throws_spoils_no_parameter():
+    found = sf.Model.from_code(
+        """parameters { real m; } transformed parameters { real t = 2 * m; }
+        generated quantities { real g = normal_rng(0, m); }"""
+    ).constrain(np.array([[-1.0], [3.0]]), derived=True)
+    assert found[:, :2].tolist() == [[-1, -2], [3, 6]]
+    assert np.isnan(found[:, 2]).tolist() == [True, False]
+
+
+def test_a_summary_says_when_its_quantities_fail_their_check():
+    fit = sf.fit(sf.Model.from_code("parameters { real m; } model { m ~ normal(1, 2); }"))
+    assert fit.summary(pd.Index(["m", "2 * m"])).attrs == {"trusted": True, "reasons": []}
+    with pytest.warns(UserWarning, match="not trusted.*log"):
+        assert not fit.summary("log(m)").attrs["trusted"]

@@ -14,7 +14,7 @@ from standfast.inference.estimates import check_level, estimate
 from standfast.inference.result import Fit
 from standfast.inference.sample import Sample
 from standfast.model.model import Model
-from standfast.model.quantities import Of, Quantities, select
+from standfast.model.quantities import Of, Quantities, as_asked, select
 from standfast.report.agreement import REFERENCE, gaps, worst
 from standfast.report.saved import FORMAT, plain_data
 
@@ -104,8 +104,7 @@ def compare(
             mean, sd = worst(own)
             found = {"mean_error": mean["mean_error"], "sd_ratio": sd["sd_ratio"]}
             entry["diagnostics"]["against_nuts"] = found
-    typed = [of] if isinstance(of, str) else of.labels if isinstance(of, Quantities) else of
-    options = {"of": list(typed or ()), "methods": names, "level": level, "settings": settings}
+    options = {"of": as_asked(of), "methods": names, "level": level, "settings": settings}
     run = plain_data(describe_run(model, seed, options))
     return Comparison({"format": FORMAT, "kind": "compare", "methods": entries, "run": run}, fits)
 
@@ -120,6 +119,7 @@ def _check(names: list[str], settings: Settings) -> None:
                 f'There are settings for "{name}", but the methods are {", ".join(names)}.\n'
                 'Write --set advi.iter=20000, or in Python {"advi": {"iter": 20000}}.'
             )
+        inference.check_settings(own)
         if name in KINDS:
             checked(name, own)
 

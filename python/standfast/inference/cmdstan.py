@@ -17,10 +17,8 @@ from standfast.inference.approximation import check_approximation
 from standfast.inference.result import Check, Fit, Request
 from standfast.inference.rounding import to_points
 from standfast.inference.sample import Sample
-from standfast.model import edits
 from standfast.model.cmdstan_engine import FULL_PRECISION, CmdStanEngine, stans_words
-from standfast.model.model import Model
-from standfast.model.parser import parse
+from standfast.model.model import Model, without_generated
 from standfast.progress import step
 from standfast.toolchain.cache import check_room, scratch
 from standfast.toolchain.cmdstan import compile_program
@@ -57,11 +55,8 @@ class Run:
 
 def executable_for(model: Model, stanc_optimizations: bool = False) -> "CmdStanModel":
     """Return the compiled program. The model itself computes generated quantities, on demand."""
-    if isinstance(model.engine, CmdStanEngine):
-        code = model.engine.code
-    else:
-        block = parse(model.code).blocks.get("generated quantities")
-        code = edits.apply(model.code, [edits.replace(block, "{}")] if block else [])
+    engine = model.engine
+    code = engine.code if isinstance(engine, CmdStanEngine) else without_generated(model.code)
     return compile_program(code, ["--O1"] if stanc_optimizations else [])
 
 

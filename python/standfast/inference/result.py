@@ -1,5 +1,6 @@
 """What a method is asked, and what it returns."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from standfast.arrays import Matrix
 from standfast.inference.response import Response
 from standfast.inference.sample import Sample
 from standfast.model.model import Model
-from standfast.model.quantities import Of, Quantities
+from standfast.model.quantities import Of, Quantities, as_asked
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,12 +62,21 @@ class Fit:
         return not self.reasons
 
     def summary(self, of: Of = None, level: float = 0.95) -> "DataFrame":
-        """Return a row for each quantity: mean, sd, mcse, median, lower and upper."""
+        """Return a row for each quantity: mean, sd, mcse, median, lower and upper.
+
+        `attrs` says whether these numbers are `trusted`, with any `reasons`. They may not be
+        where the fit is, as for a quantity without a mean, and then there is a warning too.
+        """
         from pandas import DataFrame
 
         from standfast.inference.estimates import estimate
 
-        return DataFrame(estimate(self, of, level).rows()).set_index("quantity", drop=False)
+        found = estimate(self, of if isinstance(of, Quantities) else as_asked(of), level)
+        if self.trusted and found.reasons:
+            warnings.warn(f"This summary is not trusted. {' '.join(found.reasons)}", stacklevel=2)
+        frame = DataFrame(found.rows()).set_index("quantity", drop=False)
+        frame.attrs = {"trusted": not found.reasons, "reasons": list(found.reasons)}
+        return frame
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """Return the draws as ArviZ holds them, with each row's log-likelihood if asked."""

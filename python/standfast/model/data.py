@@ -103,14 +103,18 @@ def _convert(value: Any, declared: Type) -> Any:
     if declared.members:
         return _tuples(value, declared, len(declared.dims))
     array = _numbers(value)
+    if array.dtype.kind == "c":
+        if not declared.base.startswith("complex"):
+            raise _Found("holds complex numbers")
+        array = np.stack([array.real, array.imag], axis=-1)
     sizes = 2 if "matrix" in declared.base or "cholesky" in declared.base else len(declared.sizes)
     rank = len(declared.dims) + sizes + declared.base.startswith("complex")
-    if array.ndim == 0 and rank:
-        # R writes a container of one value as that value. Its sizes are checked on loading.
+    if array.size == 1:
+        # R does not tell a value from a container of one. Its sizes are checked on loading.
         array = array.reshape((1,) * rank)
     if array.ndim != rank and (array.size or not rank or array.ndim > rank):
-        wanted = "a single number" if rank == 0 else f"{rank} dimension{'s' * (rank > 1)}"
-        raise _Found(f"has shape {list(array.shape)}, where {wanted} is expected")
+        wanted = f"have {rank} dimension{'s' * (rank > 1)}" if rank else "be a single number"
+        raise _Found(f"has shape {list(array.shape)}, but should {wanted}")
     if declared.base != "int":
         return np.asarray(array, dtype=float, order="C")
     wrong = (array != np.round(array)) | (np.abs(array) > LARGEST_INT)
@@ -124,13 +128,13 @@ def _numbers(value: Any) -> Array:
         raise _Found("is an object with keys, where numbers are expected")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise _Found("has masked values, and Stan data cannot have gaps")
+    # pandas would turn the gaps of a nullable column into NaN, which Stan takes for a number.
+    nullable = hasattr(getattr(value, "dtype", None), "na_value")
     try:
-        array = np.asarray(value)
+        array = np.asarray(value, dtype=object if nullable else None)
     except ValueError:
         raise _Found("has rows of different lengths") from None
-    if array.dtype.kind == "c":
-        return np.stack([array.real, array.imag], axis=-1)
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biufc":
         return array.astype(int) if array.dtype.kind == "b" else array
     if array.dtype.kind in "mM":
         raise _Found("holds dates or times. Convert them to numbers")
@@ -138,8 +142,10 @@ def _numbers(value: Any) -> Array:
     wrong = np.array([not _is_number(item) for item in items.flat], bool).reshape(items.shape)
     if wrong.any():
         item = items[wrong].flat[0]
-        gap = item is None or str(item) in ("NA", "<NA>", "")
-        raise _Found(f"has {'a missing value' if gap else f'the text {item!r:.40}'}{_at(wrong)}")
+        if item is None or str(item) in ("NA", "<NA>", ""):
+            raise _Found(f"has a missing value{_at(wrong)}")
+        found = f"the text {item!r:.40}" if isinstance(item, str) else f"a {type(item).__name__}"
+        raise _Found(f"has {found}{_at(wrong)}, where a number is expected")
     try:
         return items.astype(float)
     except OverflowError:
@@ -154,7 +160,7 @@ def _tuples(value: Any, declared: Type, depth: int) -> Any:
     if depth and isinstance(value, list | tuple | np.ndarray):
         return [_tuples(item, declared, depth - 1) for item in value]
     keys = [str(position + 1) for position in range(len(declared.members))]
-    members = dict(zip(keys, value, strict=False)) if isinstance(value, tuple) else value
+    members = {str(at): v for at, v in enumerate(value, 1)} if isinstance(value, tuple) else value
     if depth or not isinstance(members, Mapping) or set(members) != set(keys):
         raise _Found(f"is not a tuple with the keys {', '.join(keys)}")
     return {k: _convert(members[k], kind) for k, kind in zip(keys, declared.members, strict=True)}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from standfast.arrays import Matrix, Vector
 from standfast.errors import InputError, UnsupportedProgram
 from standfast.files import PathLike
+from standfast.model import edits
 from standfast.model.data import conform, encode, mismatch, read_data
 from standfast.model.engine import Engine
 from standfast.model.messages import compile_error, load_error
@@ -79,7 +81,14 @@ class Model:
         copy.data_file, copy._origin = self.data_file, self._origin or "the data"
         source = Source(self.source.name, code or self.code, self.source.places, self.source.files)
         copy._load(source, {**self.data, **(data or {})}, engine or self._choice, self)
-        copy.undeclared, copy._hashes = self.undeclared, self._hashes
+        if code is None and (unknown := [name for name in data or () if name not in copy.data]):
+            has = ", ".join(copy.data) or "none"
+            raise InputError(f'{source.name} declares no data "{unknown[0]}". It has: {has}.')
+        # A file's hash does not describe what has replaced its content.
+        stale = [*(self.source.files if code else ()), self.data_file if data else None]
+        names = {file.name for file in stale if file}
+        copy._hashes = {name: digest for name, digest in self._hashes.items() if name not in names}
+        copy.undeclared = self.undeclared
         copy.refusal = copy.refusal or self.refusal
         return copy
 
@@ -127,19 +136,22 @@ class Model:
         if parent is None or any(v is not parent.data.get(k) for k, v in self.data.items()):
             for declaration, found in misshapen(program, self.data, lambda: self.data_json):
                 raise mismatch(declaration, found, self._origin, program, source)
-        if engine != "cmdstan":
+        self._start_engine()
+
+    def _start_engine(self) -> None:
+        if self._choice != "cmdstan":
             try:
-                self.engine = StanliEngine(source.text, self.data_json)
+                self.engine = StanliEngine(self.code, self.data_json)
                 return
             except RuntimeError as error:
-                failure = load_error(str(error), self._origin, program, source)
-                if engine == "stanli" or not isinstance(failure, UnsupportedProgram):
+                failure = load_error(str(error), self._origin, parse(self.code), self.source)
+                if self._choice == "stanli" or not isinstance(failure, UnsupportedProgram):
                     raise failure from None
                 self.refusal = str(failure)
         from standfast.model.cmdstan_engine import CmdStanEngine
 
         self._choice = "cmdstan"
-        self.engine = CmdStanEngine(source, self.data_json)
+        self.engine = CmdStanEngine(self.source, self.data_json)
 
     @property
     def code(self) -> str:
@@ -159,7 +171,7 @@ class Model:
     @property
     def hashes(self) -> dict[str, str]:
         """The SHA-256 of each file as it was read, and of a program or data that had no file."""
-        given = {} if self.source.files else {self.source.name: self.code}
+        given = {} if self.source.name in self._hashes else {self.source.name: self.code}
         if self.data and (self.data_file is None or self.data_file.name not in self._hashes):
             given["data"] = self.data_json
         return self._hashes | {name: sha256(t.encode()).hexdigest() for name, t in given.items()}
@@ -189,14 +201,42 @@ class Model:
 
     def constrain(self, points: Matrix, derived: bool = False, seed: int = 1) -> Matrix:
         """Return the parameters at (S, D) points; with `derived`, all of `names`."""
-        return self.engine.constrain(_rows(points, self.size), derived, seed)
+        points = _rows(points, self.size)
+        values = self.engine.constrain(points, derived, seed)
+        # stanli gives up a whole row when one generated quantity fails.
+        lost = np.isnan(values[:, :1]).any(axis=1)
+        if derived and lost.any() and self._without_generated is not None:
+            kept = self._without_generated.constrain(points[lost], derived, seed)
+            values[lost, : kept.shape[1]] = kept
+        return values
+
+    @cached_property
+    def _without_generated(self) -> Engine | None:
+        code = without_generated(self.code)
+        if code == self.code or self.engine.name != "stanli":
+            return None
+        return StanliEngine(code, self.data_json)
 
     def unconstrain(self, parameters: Matrix) -> Matrix:
         """Return the points of (S, P) values of `parameter_names`."""
         return self.engine.unconstrain(_rows(parameters, len(self.parameter_names)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An engine holds pointers, which a copy or a pickle must not share."""
+        return {k: v for k, v in vars(self).items() if k not in ("engine", "_without_generated")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_engine()
+
     def __repr__(self) -> str:
         return f"<Model {self.source.name}: {self.size} parameters, on {self.engine.name}>"
+
+
+def without_generated(code: str) -> str:
+    """Return a program with its generated quantities emptied."""
+    block = parse(code).blocks.get("generated quantities")
+    return edits.apply(code, [edits.replace(block, "{}")] if block else [])
 
 
 def _translate(source: Source) -> None:

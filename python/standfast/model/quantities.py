@@ -2,8 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -41,6 +42,10 @@ class Quantities:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle makes its own plans."""
+        return Quantities, (self.labels, self.columns, self.extra, self.generated, self.chunk)
+
     def evaluate(self, model: Model, points: Matrix, seed: int = 1) -> Matrix:
         """Return (S, Q) values, under the model they were selected from or any variant of it."""
         if model not in self._plans:
@@ -73,18 +78,26 @@ class Quantities:
 Of = str | Sequence[str] | Quantities | None
 
 
+def as_asked(of: Of) -> list[str]:
+    """Return the user's words, from one name or from any collection of them."""
+    if isinstance(of, Quantities):
+        return list(of.labels)
+    if isinstance(of, Iterable) and not isinstance(of, str):
+        return list(map(str, of))
+    return [] if of is None else [str(of)]
+
+
 def select(model: Model, of: Of = None) -> Quantities:
     """Return the quantities that `of` names. The default is every parameter."""
     if isinstance(of, Quantities):
         return of
-    asked = [of] if isinstance(of, str) else list(of or ())
-    if not asked:
+    if not (asked := as_asked(of)):
         return Quantities(model.parameter_names, model.parameter_names)
     program = parse(model.code)
     declared = program.declarations(_GENERATED)
     found: dict[str, str] = {}
     extra, generated = "", False
-    for text in (" ".join(str(item).split()) for item in asked):
+    for text in (" ".join(item.split()) for item in asked):
         generated |= any(token.text in declared for token in scan(text))
         names = _elements(model, text)
         if names is None and text in declared and model.engine.name == "stanli":

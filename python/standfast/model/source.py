@@ -1,5 +1,6 @@
 """A program's text with its includes expanded, and the way back to the user's files and lines."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,8 +34,10 @@ class Source:
 def read_source(path: PathLike, include_paths: Sequence[PathLike] = ()) -> Source:
     """Read a program. Includes are sought in `include_paths`, then beside the program."""
     path = Path(path)
+    if path.suffix.lower() == ".json":
+        raise InputError(f"{path.name} looks like data. Give the program first, then its data.")
     text = read_text(path, MAX_PROGRAM_BYTES)
-    return _expand(path.name, text, [*map(Path, include_paths), path.parent], (path.resolve(),))
+    return _expand(path.name, text, [*_folders(include_paths), path.parent], (path.resolve(),))
 
 
 def source_from(code: str, name: str, include_paths: Sequence[PathLike] = ()) -> Source:
@@ -43,7 +46,15 @@ def source_from(code: str, name: str, include_paths: Sequence[PathLike] = ()) ->
     Includes are sought in `include_paths`, then in the current folder.
     """
     text = code.removeprefix("\ufeff").replace("\r\n", "\n")
-    return _expand(name, text, [*map(Path, include_paths), Path()], ())
+    return _expand(name, text, [*_folders(include_paths), Path()], ())
+
+
+def _folders(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    """A mistyped folder is refused, or a file of the same name elsewhere would be included."""
+    folders = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if absent := [folder for folder in folders if not folder.is_dir()]:
+        raise InputError(f"There is no folder {absent[0]} to search for #include files.")
+    return folders
 
 
 def _expand(name: str, text: str, folders: list[Path], open_files: tuple[Path, ...]) -> Source:
