@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from standfast.errors import InputError, StandfastError
@@ -41,16 +43,30 @@ def read_text(path: PathLike, limit: int | None = None) -> str:
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse an output that cannot be written, or that is one of the inputs."""
-    path = Path(path)
-    folder = path.resolve().parent
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+    try:
+        fault = _fault(Path(path), inputs)
+    except OSError as error:
+        fault = f"{error.strerror}. Choose another place"
+    if fault:
+        raise InputError(f"Cannot write {path}: {fault}.")
+
+
+def _fault(path: Path, inputs: Iterable[PathLike]) -> str | None:
+    folder = Path(os.path.realpath(path)).parent
     if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if not _is_stream(path) and not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: its folder is read-only.")
-    if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"Cannot write {path}: it is an input. Give another name.")
+        return f"there is no folder {path.parent}"
+    with suppress(FileNotFoundError):
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            return "it is a folder. Give a file name"
+        if any(os.path.exists(other) and path.samefile(other) for other in inputs):
+            return "it is an input. Give another name"
+        # A rename would replace the file in spite of its mode.
+        if not (mode & 0o222 and os.access(path, os.W_OK)):
+            return "it is write-protected. Give another name"
+    if not _is_stream(path):
+        tempfile.TemporaryFile(dir=folder).close()
+    return None
 
 
 @contextmanager

@@ -26,8 +26,9 @@ def folder(tmp_path):
     return tmp_path
 
 
-def audit(folder, *arguments):
-    return subprocess.run([*COMMAND, *arguments], cwd=folder, capture_output=True, text=True)
+def audit(folder, *arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    return subprocess.run([*COMMAND, *arguments], cwd=folder, text=True, **streams)
 
 
 def test_json_on_standard_output_stands_alone(folder):
@@ -76,6 +77,9 @@ def test_an_untrusted_result_exits_3(folder):
         (["m.stan", "d.json", "--json", "d.json"], "it is an input"),
         (["m.stan", "d.json", "--json", "no/out.json"], "no folder"),
         (["m.stan", "d.json", "--csv", "rows.csv"], "needs --rows"),
+        (["m.stan", "d.json", "--rows", "--csv", "-"], "Only --json"),
+        (["m.stan", "d.json", "--include", "lib"], "no folder lib"),
+        (["d.json", "m.stan"], "program first"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(folder, arguments, words):
@@ -112,3 +116,22 @@ def test_a_signal_stops_nuts_and_keeps_the_old_output(folder, stop):
     assert process.returncode == 130
     assert (folder / "out.json").read_text() == "earlier"
     assert sorted(os.listdir(folder)) == ["d.json", "m.stan", "out.json", "slow.stan"]
+
+
+def test_a_reader_that_has_gone_loses_no_file(folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = audit(folder, "m.stan", "d.json", "--rows", "--csv", "rows.csv", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "y[2]" in (folder / "rows.csv").read_text()
+
+
+def test_data_from_a_pipe_and_json_onto_the_end_of_a_log(folder):
+    log = folder / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as end:
+        audit(folder, "m.stan", "-", "--json", "/dev/stdout", input='{"N":1,"y":[6]}', stdout=end)
+    first, rest = log.read_text().split("\n", 1)
+    assert first == "earlier"
+    assert json.loads(rest)["posterior"][0]["mean"] == pytest.approx(5)

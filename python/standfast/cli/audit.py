@@ -59,14 +59,12 @@ def command(
     Exits 0 if the numbers are trusted, 3 if they are not, and 2 on bad input.
     """
     from standfast.analyses.audit import audit
-    from standfast.model.model import Model
 
     if csv_file is not None and not rows:
         raise InputError("--csv saves the rows' influence, so it needs --rows.")
     outputs = json_file, report_file, csv_file
-    common.check_outputs([program, data, *(draws or ())], *outputs)
-    model = Model(program, data, include_paths=include or ())
-    common.check_outputs(model.files, *outputs)
+    common.check_outputs(draws or (), *outputs)
+    model = common.load_model(program, data, include, *outputs)
     result = audit(
         model,
         of,

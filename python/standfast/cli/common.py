@@ -1,20 +1,26 @@
 """The options and the outputs that every analysis shares."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from standfast import files
-from standfast.errors import InputError
+from standfast.errors import InputError, StandfastError
+
+if TYPE_CHECKING:
+    from standfast.model.model import Model
 
 TRUSTED, FAILED, BAD_INPUT, NOT_TRUSTED = 0, 1, 2, 3
 
 Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A Stan program, as it is.")]
-Data = Annotated[Path | None, typer.Argument(metavar="[DATA]", help="Its data, as Stan JSON.")]
+Data = Annotated[
+    Path | None, typer.Argument(metavar="[DATA]", help="Its Stan JSON; - is standard input.")
+]
 Of = Annotated[
     list[str] | None,
     typer.Option(
@@ -77,9 +83,24 @@ def check_outputs(
         filter(None, [None if _is_stdout(json_file) else json_file, report_file, *others])
     )
     for index, path in enumerate(outputs):
+        if _is_stdout(path):
+            raise InputError(f"Only --json can go to standard output. Give a file, not {path}.")
         files.check_output(path, read)
         if path.resolve() in (other.resolve() for other in outputs[:index]):
             raise InputError(f"Two outputs are both {path}. Give each its own name.")
+
+
+def load_model(
+    program: Path, data: Path | None, include: list[Path] | None, *outputs: Path | None
+) -> "Model":
+    """Load a model, and refuse an output that is one of its files, the included ones too."""
+    from standfast.model.model import Model
+
+    data = Path("/dev/stdin") if str(data) == "-" else data
+    check_outputs([program, data], *outputs)
+    model = Model(program, data, include_paths=include or ())
+    check_outputs(model.files, *outputs)
+    return model
 
 
 def deliver(
@@ -92,26 +113,39 @@ def deliver(
     from standfast.report.saved import to_json
 
     result = {**result, "run": {**result.get("run", {}), "command": ["standfast", *sys.argv[1:]]}}
-    if _is_stdout(json_file):
-        sys.stdout.write(to_json(result))
-        sys.stdout.flush()
-    else:
-        from standfast.report.terminal import show
+    try:
+        _print(result, as_json=_is_stdout(json_file))
+    finally:
+        if json_file is not None and not _is_stdout(json_file):
+            files.write_text(json_file, to_json(result))
+        if csv_file is not None:
+            from standfast.report.spreadsheet import write_rows_csv
 
-        # The file is written even if the reader of standard output has gone.
-        try:
-            show(result)
-        finally:
-            if json_file is not None:
-                files.write_text(json_file, to_json(result))
-    if csv_file is not None:
-        from standfast.report.spreadsheet import write_rows_csv
-
-        write_rows_csv(result, csv_file)
+            write_rows_csv(result, csv_file)
     if report_file is not None:
         from standfast.report.quarto import render
 
         render(result, report_file)
+
+
+def _print(result: Mapping[str, Any], as_json: bool) -> None:
+    """A reader that has gone, as `head` does, is no failure."""
+    from standfast.report.saved import to_json
+
+    if sys.stdout is None:
+        return
+    try:
+        if as_json:
+            print(to_json(result), end="", flush=True)
+        else:
+            from standfast.report.terminal import show
+
+            show(result)
+    except OSError as error:
+        # Or Python would fail again as it exits, on what is left in the buffer.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise StandfastError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 def exit_with_verdict(result: Mapping[str, Any]) -> NoReturn:
@@ -119,4 +153,4 @@ def exit_with_verdict(result: Mapping[str, Any]) -> NoReturn:
 
 
 def _is_stdout(path: Path | None) -> bool:
-    return str(path) == "-"
+    return str(path) in ("-", "/dev/stdout", "/dev/fd/1")

@@ -37,7 +37,6 @@ def command(
     Exits 0 once it finishes, whatever the verdicts.
     """
     from standfast.analyses.compare import compare
-    from standfast.model.model import Model
 
     by_method: dict[str, dict[str, Any]] = {}
     for key, value in common.parse_settings(settings).items():
@@ -45,8 +44,6 @@ def command(
         if not dot:
             raise InputError(f"Say which method {key} is for, as in --set advi.{key}={value}.")
         by_method.setdefault(name, {})[setting] = value
-    common.check_outputs([program, data], json_file, report_file)
-    model = Model(program, data, include_paths=include or ())
-    common.check_outputs(model.files, json_file, report_file)
+    model = common.load_model(program, data, include, json_file, report_file)
     comparison = compare(model, of, methods=method, level=level, seed=seed, settings=by_method)
     common.deliver(comparison.result, json_file, report_file)
