@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from standfast.model.auxiliary import auxiliary_parameters
 from standfast.report import terminal
 from standfast.report.saved import to_json
 from standfast.report.sections import program
@@ -192,3 +193,24 @@ def test_it_imports_nothing_heavy(made):
     results = to_json({"all": [made.audit(), made.comparison()]})
     loaded = subprocess.check_output([sys.executable, "-c", script], input=results, text=True)
     assert not {"matplotlib", "seaborn", "pandas", "scipy", "xarray"} & set(loaded.split())
+
+
+def test_cholesky_factors_and_non_centred_vectors_are_auxiliary():
+    code = """parameters { vector[2] z; cholesky_factor_corr[2] L; real<lower=0> s; real m; }
+        transformed parameters { vector[2] effect = s * z; }
+        model { z ~ std_normal(); L ~ lkj_corr_cholesky(2); s ~ gamma(9, 9); m ~ normal(0, 1); }"""
+    assert auxiliary_parameters(code) == ["z", "L"]
+
+
+def test_an_auxiliary_parameter_leads_only_if_asked_for(made):
+    result = made.audit(diagnostics={"auxiliary": ["tau"]})
+    assert words(result).startswith("mu has mean 4.9")
+    result["run"]["options"]["of"] = ["tau", "mu"]
+    result["posterior"].reverse()
+    assert words(result).startswith("tau has mean 3.0")
+
+
+def test_a_table_that_repeats_a_sentence_gives_way_only_if_that_helps(made):
+    lines = terminal.text(made.audit()).count("\n")
+    assert "hyperparameter" not in terminal.text(made.audit(), lines=lines)
+    assert "hyperparameter" in terminal.text(made.audit(), lines=3)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from standfast import __version__, files
 from standfast.inference.estimates import Estimates, estimate
 from standfast.inference.result import Fit
+from standfast.model.auxiliary import auxiliary_parameters
 from standfast.model.model import Model
 from standfast.report.evidence import evidence
 from standfast.report.saved import FORMAT, plain_data, to_json
@@ -35,6 +36,8 @@ def record(
     tables: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
     reasons, skipped = list(estimates.reasons), []
     diagnostics = {**fit.diagnostics, **evidence(estimates)}
+    if auxiliary := auxiliary_parameters(fit.model.code):
+        diagnostics["auxiliary"] = auxiliary
     for found in findings:
         for name, rows in found.tables.items():
             tables.setdefault(name, []).extend(rows)
@@ -56,7 +59,11 @@ def record(
         "diagnostics": diagnostics,
         "run": describe_run(fit.model, fit.seed, {"level": estimates.level, **(options or {})}),
     }
-    return dict(plain_data(result))
+    plain = dict(plain_data(result))
+    if fit.method == "draws":
+        # The CmdStan on this machine need not be the one that made them.
+        plain["run"]["versions"].pop("cmdstan", None)
+    return plain
 
 
 def describe_run(
@@ -67,6 +74,11 @@ def describe_run(
     versions |= {
         n: getattr(sys.modules[n], "__version__", "") for n in LIBRARIES if n in sys.modules
     }
+    if "cmdstanpy" in versions or (model is not None and model.engine.name == "cmdstan"):
+        from standfast.toolchain.cmdstan import existing_cmdstan
+
+        cmdstan = existing_cmdstan()
+        versions["cmdstan"] = cmdstan.release if cmdstan else ""
     run = {
         "options": dict(options),
         "seed": seed,
@@ -91,7 +103,11 @@ class Analysis:
         rows = [
             {k: float("nan") if v is None else v for k, v in r.items()} for r in self.result[name]
         ]
-        return DataFrame(rows)
+        frame = DataFrame(rows)
+        frame.attrs = {
+            key: self.result[key] for key in ("trusted", "reasons") if key in self.result
+        }
+        return frame
 
     def inputs(self) -> tuple["Path", ...]:
         """The files that were read, which no output may replace."""

@@ -118,7 +118,8 @@ class Table:
 
     `align` has an `l` or an `r` for each column; by default the first is left and the rest
     right. A medium shows the rows that it has room for and counts the others, unless the table
-    must stay `whole`. The terminal leaves the caption out.
+    must stay `whole`. The terminal leaves the caption out, and on a full screen also a `spare`
+    table, which is one whose first row a sentence has already given.
     """
 
     columns: Sequence[str]
@@ -126,6 +127,7 @@ class Table:
     caption: Text = ""
     align: str = ""
     whole: bool = False
+    spare: bool = False
 
     @property
     def alignment(self) -> str:

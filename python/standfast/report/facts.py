@@ -142,11 +142,22 @@ def focus(result: Result) -> str | None:
     return most_sensitive(result) or str(rows[0]["quantity"])
 
 
+def main_quantities(result: Result) -> set[str]:
+    """Return the quantities that may lead: no non-centred z or Cholesky factor, if any is left."""
+    rows, auxiliary = (
+        result.get("posterior", ()),
+        result.get("diagnostics", {}).get("auxiliary", ()),
+    )
+    main = [row for row in rows if option(result, "of") or variable_of(row) not in auxiliary]
+    return {row["quantity"] for row in main or rows}
+
+
 def most_sensitive(result: Result) -> str | None:
-    """Return the quantity that a prior moves most, if that is much and none was asked for."""
+    """Return the main quantity that a prior moves most, if that is much and none was asked for."""
     if option(result, "of"):
         return None
-    rows = (row for row in result.get("prior", ()) if exists(row.get("shift")))
+    main = main_quantities(result)
+    rows = (r for r in result.get("prior", ()) if exists(r.get("shift")) and r["quantity"] in main)
     top = max(rows, key=lambda row: abs(row["shift"]), default=None)
     return str(top["quantity"]) if top and abs(top["shift"]) >= SMALL_SHIFT else None
 
@@ -165,10 +176,13 @@ def variable_of(row: Row) -> str:
 
 
 def in_reading_order(result: Result) -> list[Row]:
-    """Return the posterior with long vectors last, so that they do not crowd out the rest."""
-    rows = result.get("posterior", ())
+    """Return the posterior with long vectors late and auxiliaries last, to leave room."""
+    rows, main = result.get("posterior", ()), main_quantities(result)
     sizes = Counter(map(variable_of, rows))
-    return sorted(rows, key=lambda row: max(sizes[variable_of(row)], SHORT_VECTOR))
+    return sorted(
+        rows,
+        key=lambda row: (row["quantity"] not in main, max(sizes[variable_of(row)], SHORT_VECTOR)),
+    )
 
 
 def chosen(rows: Sequence[Row], of: str | Sequence[str] | None) -> list[Row]:

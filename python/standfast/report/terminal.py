@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import rich.table
 import rich.text
@@ -58,14 +59,20 @@ def text(result: Result, width: int = COLUMNS, lines: int = LINES) -> str:
 
 
 def _page(result: Result, console: Console, lines: int) -> str:
-    blocks = contents.blocks(result, "brief")
-    for limit in ROW_LIMITS:
+    """Return the fullest page that fits. If none does, the reader scrolls, and loses no table."""
+
+    def page(blocks: Sequence[Block], limit: int = ROW_LIMITS[-1]) -> str:
         with console.capture() as capture:
             console.print(Group(*_spaced(blocks, limit, console.width)), crop=False)
-        page = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
-        if page.count("\n") <= lines:
-            break
-    return page
+        return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+
+    blocks = contents.blocks(result, "brief")
+    spare = [block for block in blocks if isinstance(block, Table) and block.spare]
+    pages = chain(
+        (page(blocks, limit) for limit in ROW_LIMITS),
+        (page([b for b in blocks if b not in spare[-n:]]) for n in range(1, len(spare) + 1)),
+    )
+    return next((each for each in pages if each.count("\n") <= lines), None) or page(blocks)
 
 
 def _spaced(blocks: Sequence[Block], limit: int, width: int) -> Iterator[RenderableType]:

@@ -93,4 +93,5 @@ def _table(result: Result, entries: list[tuple[float, Row]], errors: bool) -> Ta
         sentence("The mean of {} without each group, the largest change first.", Code(name)),
         align="lrrrr" + "rl" * errors,
         whole=True,
+        spare=True,
     )

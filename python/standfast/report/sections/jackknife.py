@@ -107,6 +107,7 @@ def _table(rows: list[Row]) -> Table:
         ],
         "The posterior sd beside the infinitesimal-jackknife sd.",
         whole=True,
+        spare=True,
     )
 
 

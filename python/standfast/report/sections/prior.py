@@ -154,6 +154,7 @@ def _table(result: Result, rows: Sequence[Row], errors: bool) -> Table:
         + ". Shifts are in posterior sds, with their Monte Carlo errors."
         + " A question mark is a shift that the draws do not pin down." * doubtful,
         align="lrrlr" if several else "lrrr",
+        spare=True,
     )
 
 

@@ -20,6 +20,7 @@ from standfast.report.facts import (
     focus,
     has_numbers,
     is_event,
+    main_quantities,
     method_name,
     most_sensitive,
     option,
@@ -59,10 +60,11 @@ def result_sentence(result: Result) -> Text:
     if (name := focus(result)) is None:
         return ""
     row = posterior_of(result)[name]
-    others = len(result["posterior"])
+    others = len(main_quantities(result))
     subject: Text = Code(name)
     if others > 1 and most_sensitive(result):
-        subject = sentence("{}, the most sensitive of {} quantities,", subject, f"{others:,}")
+        among = f"{others:,}" + " main" * (others < len(result["posterior"]))
+        subject = sentence("{}, the most sensitive of {} quantities,", subject, among)
     if is_event(row):
         error = f" (Monte Carlo error {number(row['mcse'], 1)})" if row["mcse"] else ""
         return sentence("{} has probability {}{}.", subject, fixed(row["mean"], 3), error)
