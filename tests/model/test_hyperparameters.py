@@ -59,6 +59,30 @@ def test_hyper_adds_a_covariate():
     assert found("", hyper=["x"]) == {"x[1]": 0, "x[2]": 1, "x[3]": 3}
 
 
+@pytest.mark.parametrize(
+    ("prior", "expected"),
+    [
+        ("z ~ std_normal(); b = m + s .* z;", "m[1] m[2] s[1] s[2]"),
+        ("z ~ std_normal(); for (k in 1:K) b[k] = exp(m[k] + 2 * z[k]);", "m[1] m[2] b:"),
+        ("b = z; target += -0.5 * dot_self((z - m) ./ s);", "m[1] m[2] s[1] s[2]"),
+        ("b = z; z ~ normal(m, s); y ~ normal(0, s[1] + z[1]^2);", "m[1] m[2] s[1] s[2]"),
+        ("z ~ std_normal(); b = z; vector[N] mu = X * z; y ~ normal(mu, 1);", ""),
+    ],
+)
+def test_data_with_a_parameters_sizes_sets_its_prior(prior, expected):
+    code = f"""data {{ int N, K; vector[N] y; matrix[N, K] X; vector[K] m; vector[K] s; }}
+    parameters {{ vector[K] z; }} model {{ vector[K] b; {prior} y ~ normal(X * b, 1); }}"""
+    data = {"N": 3, "K": 2, "y": [1, 2, 3], "X": np.ones((3, 2)), "m": [0, 1], "s": [1, 2]}
+    hypers = find_hyperparameters(sf.Model.from_code(code, data))[0]
+    assert {h.label.split()[0] for h in hypers} == set(expected.split())
+
+
+def test_an_integer_in_a_prior_is_named():
+    code = "data { int nu; } parameters { real b; } model { b ~ student_t(nu, 0, 2); }"
+    (skipped,) = find_hyperparameters(sf.Model.from_code(code, {"nu": 3}))[1]
+    assert skipped["reason"].startswith("nu is an integer")
+
+
 def test_long_data_in_a_prior_is_named():
     code = """data { vector[500] m; } parameters { vector[500] b; }
     model { b ~ normal(m, 1); }"""

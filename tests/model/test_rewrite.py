@@ -52,7 +52,7 @@ def scored(code, data=DATA):
     scoring = scoring_copy(model, directions, points, 4, False)
     gradients = scoring.copy.gradient(padded(points, scoring.copy))[1]
     assert gradients[:, : model.size] == pytest.approx(model.gradient(points)[1])
-    scores = scoring.scores(points) @ scoring.slots.matrix(directions).T
+    scores = scoring.scores(points)[:, model.size :] @ scoring.slots.matrix(directions).T
     return Movable(model, directions, points), scores
 
 

@@ -241,6 +241,10 @@ def test_an_outcome_that_is_also_a_predictor_is_named(body):
         ("y ~ normal(a, s); target += -N * normal_lccdf(0 | a, s);", "is not a sum over rows"),
         ("y ~ multi_normal(a + x, s * identity_matrix(N));", "one joint observation"),
         ("target += -dot_self(y - mean(y) - a);", "is not a sum over rows"),
+        (
+            "for (i in 1:N) target += y[i] * a; for (i in 1:N) target += -exp(a + x[i]);",
+            "cannot be matched to the rows",
+        ),
         ("y ~ uniform(0, 5 + s);", "support that depends on parameters"),
         ("if (prior_only) y ~ normal(a, s);", "no rows"),
         ("", "no likelihood"),

@@ -88,3 +88,25 @@ def test_dropping_mongolia_moves_the_microcredit_effect_and_the_audit_says_so():
     assert mongolia["change"] == pytest.approx(6.4, abs=0.5)
     assert abs(mongolia["derivative"]) < 0.2
     assert "site = 2 matters most" in terminal.text(result)
+
+
+@pytest.mark.parametrize(
+    ("making", "is_refused"),
+    [
+        ("z = y - mean(y);", False),
+        ("for (i in 1:N) z[i] = y[i] > 0 ? y[i] : 0;", False),
+        ("z = sort_asc(y);", True),
+        ("z = y[sort_indices_asc(g)];", True),
+        ("for (i in 1:N) z[N + 1 - i] = y[i];", True),
+    ],
+)
+def test_groups_are_not_matched_to_rows_that_the_program_rearranges(making, is_refused):
+    code = f"""data {{ int N; vector[N] y; array[N] int g; }}
+    transformed data {{ vector[N] z; {making} }}
+    parameters {{ real m; }} model {{ z ~ normal(m, 1); }}"""
+    fit = sf.fit(sf.Model.from_code(code, {"N": 4, "y": [4, 1, 3, 2], "g": [2, 1, 2, 1]}))
+    if is_refused:
+        with pytest.raises(sf.InputError, match="rearranges its data to make z"):
+            sf.influence(fit, by="g")
+    else:
+        assert sf.influence(fit, by="g").change.tolist() == pytest.approx([1, -1], abs=0.05)

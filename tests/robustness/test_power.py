@@ -114,3 +114,14 @@ def test_a_term_that_may_be_a_jacobian_is_named():
     (skipped,) = prior_findings(estimate(sf.fit(sf.Model.from_code(code)))).skipped
     assert skipped["line"] == 3
     assert "-log(s)" in skipped["reason"]
+
+
+def test_a_sensitivity_does_not_depend_on_the_number_of_parameters():
+    """Of many alike and independent coefficients, each is as sensitive as one alone."""
+    code = """data { int K; } parameters { vector[K] b; }
+    model { b ~ normal(0, 1); rep_vector(0, K) ~ normal(b, 1); }"""
+    found = []
+    for count in (1, 12):
+        fit = sf.fit(sf.Model.from_code(code, {"K": count}), effort=16)
+        found.append(sf.power_sensitivity(fit).groupby("component").sensitivity.mean().dropna())
+    assert found[1].tolist() == pytest.approx(found[0].tolist(), rel=0.25)

@@ -139,6 +139,37 @@ def test_a_wall_that_no_bound_declares_is_refitted():
     assert_near(found.tables["prior"][0], exact, 0.05)
 
 
+@pytest.mark.parametrize("upper", [10, 1000])
+@pytest.mark.parametrize("declared", ["", "<lower=L, upper=U>"], ids=["wall", "bound"])
+def test_the_end_of_a_wide_uniform_moves_a_narrow_posterior(declared, upper):
+    code = f"""data {{ real L, U; }} parameters {{ real{declared} t; }}
+    model {{ t ~ uniform(L, U); 0.1 ~ normal(t, 0.2); }}"""
+    row = table(code, {"L": 0, "U": upper}, effort=4, check=True)["t", "L"]
+    exact = slope(lambda lower: stats.truncnorm((lower - 0.1) / 0.2, np.inf, 0.1, 0.2).mean(), 0)
+    assert_near(row, exact, 0.05)
+
+
+def test_a_location_and_a_scale_in_one_array_each_step_by_the_scale():
+    code = """data { matrix[2, 2] p; } parameters { vector[2] b; }
+    model { for (k in 1:2) b[k] ~ normal(p[k, 1], p[k, 2]); 1 ~ normal(b, 1); }"""
+    rows = table(code, {"p": [[0, 0.5], [30, 2]]})
+    assert [rows["b[2]", f"p[2,{j}]"]["step"] for j in (1, 2)] == pytest.approx([2, 2], rel=0.01)
+
+
+def test_a_noncentred_vector_under_strong_data_has_its_closed_form():
+    code = """data { int N, K; matrix[N, K] X; vector[N] y; vector[K] m, s; }
+    parameters { vector[K] z; } transformed parameters { vector[K] b = m + s .* z; }
+    model { z ~ std_normal(); y ~ normal(X * b, 1); }"""
+    x = np.random.default_rng(1).normal(size=(2000, 3))
+    data = {"N": 2000, "K": 3, "X": x, "y": x @ [1, -9, 4], "m": np.zeros(3), "s": np.ones(3)}
+    rows = table(code, data, "b")
+    covariance = np.linalg.inv(x.T @ x + np.eye(3))
+    mean = covariance @ x.T @ data["y"]
+    assert_near(rows["b[2]", "m[2]"], covariance[1, 1])
+    assert_near(rows["b[2]", "s[2]"], 2 * covariance[1, 1] * mean[1])
+    assert abs(rows["b[2]", "s[2]"]["sd_derivative"]) < 0.05 * covariance[1, 1] ** 0.5
+
+
 def test_a_jump_in_the_density_is_refitted():
     code = """functions { real stepped_lpdf(real x, real c) { return -x^2 / 2 - (x > c); } }
     parameters { real t; } model { t ~ stepped(1); }"""

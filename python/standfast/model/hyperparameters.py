@@ -14,9 +14,10 @@ from standfast.model.arithmetic import constant, equals
 from standfast.model.dataflow import Flow, trace
 from standfast.model.distributions import SIDES
 from standfast.model.model import Model
+from standfast.model.noncentred import companions
 from standfast.model.parser import parse
 from standfast.model.sites import MATRICES, Site, Use, find_sites
-from standfast.model.syntax import Name, Node, Operation, walk
+from standfast.model.syntax import Call, Name, Node, Operation, names, walk
 from standfast.model.terms import find_terms
 
 # A 20 x 20 prior covariance fits. Larger data in a prior is, as a rule, measurements or a map.
@@ -83,7 +84,10 @@ def find_hyperparameters(
     for node, use in sites:
         if isinstance(node, Name) and node.name not in observed:
             first = uses.setdefault(node.name, use)
-            uses[node.name] = replace(first, wall=first.wall or use.wall)
+            # One array may hold both the location and the scale of a prior.
+            mixed = (first.kind == "location") != (use.kind == "location")
+            kind = "unknown" if mixed and use.literals else first.kind
+            uses[node.name] = replace(first, kind=kind, wall=first.wall or use.wall)
     for name in (_check_asked(model, flow, name) for name in asked):
         uses.setdefault(name, Use(name, flow.data[name], "unknown", "unknown", wall=True))
     for name in _switches(flow) & uses.keys():
@@ -95,11 +99,14 @@ def find_hyperparameters(
         if declared.members or declared.base in _CURVED or "complex" in declared.base:
             reason = f"{name} is a {declared.base}, whose elements cannot be moved one at a time."
             skipped.append(skip(model, use.place, reason))
+        elif declared.base == "int":
+            reason = f"{name} is an integer, so it has no derivative. Try a value with --what-if."
+            skipped.append(skip(model, use.place, reason))
         elif size > MAX_ELEMENTS and name not in asked:
             reason = f"{name} has {size:,} values, so it is not taken for a hyperparameter."
             skipped.append(skip(model, use.place, f"{reason} Name it with --hyper if it is."))
         else:
-            found += _elements(name, model.data[name], declared.base, use)
+            found += _elements(name, model.data[name], _base(flow, name, model.data[name]), use)
     found += _literals(flow, [site for site in sites if not isinstance(site[0], Name)])
     return _unique(sorted(_tie_bounds(model, flow, found), key=lambda h: h.place.start)), skipped
 
@@ -109,7 +116,7 @@ def _observed(flow: Flow) -> set[str]:
     terms = [term for term in find_terms(flow.program) if term.role == "likelihood"]
     densities = [d for term in terms for d in term.densities if not d.suffix.endswith("cdf")]
     outcomes = flow.data_in(*(d.outcome for d in densities if not flow.varies(d.outcome)))
-    read = flow.data_in(*(term.node for term in terms))
+    read = flow.data_in(*(term.node for term in terms)).difference(*companions(flow).values())
     return outcomes | {name for name in read if not flow.data[name].type.is_scalar}
 
 
@@ -188,8 +195,17 @@ def _form(values: Array, base: str, use: Use) -> str:
             return "symmetric"
         if use.slot in MATRICES and not np.triu(values, 1).any():
             return "triangular"
-    weights = base == "vector" and use.slot == "unknown" and values.size > 1 and (values >= 0).all()
-    return "simplex" if weights and (abs(values.sum(axis=-1) - 1) < TOLERANCE).all() else "free"
+    return "free"
+
+
+def _base(flow: Flow, name: str, values: Array) -> str:
+    """Return a variable's type. A vector that sums to 1 and weighs a mixture is a simplex."""
+    base = flow.data[name].type.base
+    if base != "vector" or values.size < 2 or (abs(values.sum(axis=-1) - 1) > TOLERANCE).any():
+        return base
+    calls = (node for node in walk(*flow.program.blocks.values()) if isinstance(node, Call))
+    weighs = any(c.name in ("log", "log_mix") and name in names(*c.arguments[:1]) for c in calls)
+    return "simplex" if weighs else base
 
 
 def _literals(flow: Flow, sites: list[Site]) -> list[Hyperparameter]:

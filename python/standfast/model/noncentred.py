@@ -21,6 +21,7 @@ from standfast.model.syntax import (
 )
 
 _PRODUCTS = ("diag_pre_multiply", "diag_post_multiply")
+_LINKS = ("exp", "inv_logit", "Phi", "Phi_approx", "tanh")
 
 
 class Transform(NamedTuple):
@@ -85,6 +86,35 @@ def standard_variable(
     return name if standard or distribution == "std_normal" else None
 
 
+@lru_cache(maxsize=8)
+def companions(flow: Flow) -> dict[str, set[str]]:
+    """Return, by parameter, the real containers of data that have its sizes and no outcome's.
+
+    Such data may set its prior, whereas a covariate has a value for each row.
+    """
+
+    def sizes(name: str) -> set[str]:
+        declared = flow.types[name]
+        return {flow.program.source(size) for size in (*declared.dims, *declared.sizes)}
+
+    densities = filter(None, map(density_of, walk(flow.program.blocks.get("model"))))
+    outcomes = flow.data_in(*(d.outcome for d in densities if not flow.varies(d.outcome)))
+    of_rows = set[str]().union(*map(sizes, outcomes))
+    real = {name: sizes(name) for name in flow.data if flow.types[name].base != "int"}
+    free = {name: own for name, own in real.items() if own and own.isdisjoint(of_rows)}
+    return {p: {name for name in free if free[name] <= sizes(p)} for p in flow.parameters}
+
+
+def has_no_covariate(flow: Flow, parameter: str, *nodes: Node) -> bool:
+    """Whether the data in the nodes are scalars, or the parameter's companions."""
+    others = flow.data_in(*nodes) - companions(flow)[parameter]
+    return all(flow.types[name].is_scalar for name in others)
+
+
+def _unlinked(node: Node) -> Node:
+    return node.arguments[0] if isinstance(node, Call) and node.name in _LINKS else node
+
+
 def _scaled(flow: Flow, product: Node) -> Iterator[tuple[str, list[Node]]]:
     """Yield each parameter that is a factor of a product, with the other factors."""
     factors = _factors(product)
@@ -101,10 +131,10 @@ def transforms(flow: Flow) -> dict[str, list[Transform]]:
     shifted = [argument for argument in inline if len(_flatten(argument, ("+",))) == 2]
     found: dict[str, list[Transform]] = {name: [] for name in flow.parameters}
     for name, values in [*flow.values.items(), ("", shifted)]:
-        for summands in (_flatten(value, ("+",)) for value in values):
+        for summands in (_flatten(_unlinked(value), ("+",)) for value in values):
             for summand in summands:
                 for z, scales in _scaled(flow, summand):
-                    if all(flow.data[d].type.is_scalar for d in flow.data_in(*scales)):
+                    if has_no_covariate(flow, z, *scales):
                         locations = [other for other in summands if other is not summand]
                         found[z].append(Transform(name or z, locations, scales))
     return found

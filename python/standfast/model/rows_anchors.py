@@ -8,10 +8,13 @@ from standfast.model.rows_shapes import Selection, aligned, extents, rank, selec
 from standfast.model.syntax import (
     Assignment,
     Block,
+    Call,
     Declaration,
     For,
     Index,
+    Name,
     Node,
+    Range,
     While,
     names,
     variable,
@@ -145,6 +148,32 @@ def _anchor(flow: Flow, term: Term, found: Selection) -> Anchor | None:
         if not rank(flow, index) and names(index) <= visible
     )
     return Anchor(found, axes)
+
+
+def is_reordered(flow: Flow, name: str) -> bool:
+    """Whether transformed data may hold its rows in another order than the data file does."""
+    if name in flow.data or name not in fixed_names(flow):
+        return False
+
+    def length(of: str | None) -> list[str]:
+        sizes = extents(flow.types[of])[:1] if of in flow.types else ()
+        return [compact(flow.program, size) for size in sizes]
+
+    reaching = list(flow.expressions(*flow.values.get(name, ())))
+    written = {name} | flow.sources(*reaching)
+    writes = [s for s in walk(flow.program.blocks["transformed data"]) if isinstance(s, Assignment)]
+    places = [*reaching, *(s.target for s in writes if variable(s.target) in written)]
+    indices = [
+        node.indices[0]
+        for node in places
+        if isinstance(node, Index) and length(variable(node)) == length(name)
+    ]
+    # A loop's counter is the only name without a declaration.
+    in_step = all(
+        isinstance(i, Range) or (isinstance(i, Name) and i.name not in flow.types) for i in indices
+    )
+    calls = (node.name for node in reaching if isinstance(node, Call))
+    return not in_step or any(call.startswith(("sort_", "reverse")) for call in calls)
 
 
 def observed_name(flow: Flow, anchor: Anchor) -> str:

@@ -111,6 +111,11 @@ def _with_outcomes(flow: Flow, pieces: list[Piece]) -> dict[Piece, Outcome]:
         if piece.anchor.selection.indices != () or leader.anchor.selection.indices != ():
             raise outside(flow, piece.term, "cannot be matched to the rows of the other terms")
         pieces[pieces.index(piece)] = replace(piece, anchor=leader.anchor)
+    for piece in (p for p in leading if p.kind == "formula" and p.setup is None):
+        # Another loop over the same rows would split each of them in two.
+        apart = leader and observed_name(flow, piece.anchor) != observed_name(flow, leader.anchor)
+        if leader and apart and _same_range(flow, piece, leader):
+            raise outside(flow, piece.term, "cannot be matched to the rows of the other terms")
     name = {piece: observed_name(flow, piece.anchor) for piece in pieces}
     axes: dict[str, set[int]] = {}
     for piece in pieces:
@@ -129,6 +134,11 @@ def _with_outcomes(flow: Flow, pieces: list[Piece]) -> dict[Piece, Outcome]:
             raise outside(flow, piece.term, f"makes all of {name[piece]} one joint observation")
         outcomes[piece] = Outcome(name[piece], kept, piece.kind == "count")
     return outcomes
+
+
+def _same_range(flow: Flow, *pieces: Piece) -> bool:
+    first, second = (extents(flow.types[piece.anchor.name])[:1] for piece in pieces)
+    return list(map(flow.program.source, first)) == list(map(flow.program.source, second))
 
 
 def _can_coarsen(anchor: Anchor, axes: tuple[int, ...]) -> bool:

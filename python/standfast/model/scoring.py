@@ -62,11 +62,10 @@ class Scoring:
         return (1 + whole) * self.copy.log_density(with_slots(points, slots))
 
     def scores(self, points: Matrix) -> Matrix:
-        """Return the (S, slots) gradients of `log_density` where the slots are zero."""
+        """Return the (S, D + slots) gradients of `log_density` where the slots are zero."""
         values, gradients = self.copy.gradient(padded(points, self.copy))
-        scores = gradients[:, points.shape[1] :]
-        scores[:, self.slots.positions[WHOLE]] += values
-        return scores
+        gradients[:, points.shape[1] + self.slots.positions[WHOLE]] += values
+        return gradients
 
     def reaching(self, quantities: Quantities) -> list[int]:
         """Return the positions of the slots that may move a quantity at a fixed point."""

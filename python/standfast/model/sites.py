@@ -13,7 +13,7 @@ from standfast.model.arithmetic import constant, equals, is_integer
 from standfast.model.calls import inner_densities
 from standfast.model.dataflow import RESHAPING, Flow, operands
 from standfast.model.distributions import SIDES, Density, signature
-from standfast.model.noncentred import bare, standard_variable, transforms
+from standfast.model.noncentred import bare, has_no_covariate, standard_variable, transforms
 from standfast.model.syntax import (
     Assignment,
     Call,
@@ -70,7 +70,7 @@ Site = tuple[Node, Use]
 
 
 def find_sites(flow: Flow) -> list[Site]:
-    """Return each constant expression and each name of real data, with its use."""
+    """Return each constant expression and each name of data, with its use."""
     seen: set[Hashable] = set()
     targets = {
         node.value: node.target
@@ -88,6 +88,9 @@ def find_sites(flow: Flow) -> list[Site]:
             sites.append((node, use))
         elif not isinstance(node, Name):
             pending += reversed(_parts(flow, node, use))
+        elif node.name in flow.data and flow.types[node.name].base == "int":
+            if use.kind in ("location", "scale", "rate", "shape") and use.containers:
+                sites.append((node, use))
         elif node.name in flow.types and flow.types[node.name].base != "int":
             if node.name in flow.data:
                 if use.containers or flow.types[node.name].is_scalar:
@@ -114,16 +117,18 @@ def _roots(flow: Flow) -> Iterator[Site]:
     for term in priors:
         d = term.density
         z = d and standard_variable(flow, d.outcome, d.distribution, d.arguments)
-        for name, locations, scales in transforms(flow)[z] if z else ():
+        if not z:
+            continue
+        for name, locations, scales in transforms(flow)[z]:
             for node in locations:
                 use = Use(f"{name}: location", node, "location", "location", tuple(scales))
                 if not flow.varies(node):
-                    yield node, replace(use, containers=False)
+                    yield node, replace(use, containers=has_no_covariate(flow, z, node))
             for node in scales:
-                use = Use(f"{name}: scale", node, "scale", "scale", containers=False)
+                use = Use(f"{name}: scale", node, "scale", "scale")
                 if not equals(flow, node, {}, 1):
                     yield node, use.scalars_only if flow.varies(node) else use
-        if z and term.role == "layer":
+        if term.role == "layer":
             # The scalars that go into a function with z, as into brms's horseshoe.
             for name, values in flow.values.items():
                 for call in (
@@ -135,7 +140,10 @@ def _roots(flow: Flow) -> Iterator[Site]:
         if isinstance(term.node, Call) and term.node.name == "log_mix":
             weight = replace(whole, label="log_mix: theta", kind="probability", wall=False)
             yield term.node.arguments[0], weight
-        yield term.density.outcome if term.density else term.node, whole.scalars_only
+        if term.density:
+            yield term.density.outcome, whole.scalars_only
+        else:
+            yield term.node, replace(whole.scalars_only, containers=term.role == "prior")
 
 
 def _arguments(flow: Flow, term: Term, density: Density) -> Iterator[Site]:

@@ -13,7 +13,7 @@ from functools import lru_cache
 from standfast.model.calls import Inner, inner_densities
 from standfast.model.dataflow import Flow, conditions, trace
 from standfast.model.distributions import Density, density_of
-from standfast.model.noncentred import is_twin
+from standfast.model.noncentred import companions, is_twin
 from standfast.model.syntax import (
     Assignment,
     Call,
@@ -195,7 +195,9 @@ def _role(flow: Flow, term: Term) -> str:
         if term.is_call and len(roles) > 1:
             return "unknown"
         read = flow.sources(term.node, *conditions(term.around))
-        return "likelihood" if _containers(flow, read) else "open"
+        # A penalty such as quad_form(Q, beta) reads data, but no rows.
+        settings = (companions(flow)[name] for name in read & flow.parameters.keys())
+        return "likelihood" if _containers(flow, read).difference(*settings) else "open"
     fixed = [d for d in term.densities if not flow.varies(d.outcome)]
     if any(not d.suffix.endswith("cdf") for d in fixed):
         return "likelihood"
@@ -231,7 +233,7 @@ def _prior_or_layer(flow: Flow, term: Term) -> str:
 
 
 def _role_beside(flow: Flow, term: Term, likelihood: list[Term]) -> str:
-    """Classify an outcome that mixes data and parameters, or a formula with only scalar data.
+    """Classify an outcome that mixes data and parameters, or a formula with no covariate.
 
     Its data are observed unless the likelihood is elsewhere, and they are scalars or covariates.
     """
@@ -241,7 +243,9 @@ def _role_beside(flow: Flow, term: Term, likelihood: list[Term]) -> str:
             return "likelihood"
         real = any(flow.data[name].type.base != "int" for name in flow.data_in(term.node))
         shared = flow.data_in(*(t.node for t in likelihood)) & flow.data_in(term.node)
-        return "prior" if real and not shared else "unknown"
+        sources = flow.sources(term.node)
+        governed = _containers(flow, sources) and len(sources & flow.parameters.keys()) > 1
+        return "prior" if real and not shared and not governed else "unknown"
     densities = [d for t in likelihood for d in t.densities]
     covariates = flow.data_in(*(a for d in densities for a in d.arguments))
     covariates -= flow.data_in(*(d.outcome for d in densities))

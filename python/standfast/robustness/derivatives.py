@@ -9,6 +9,7 @@ import numpy as np
 
 from standfast.arrays import Array, Matrix
 from standfast.inference.estimates import Estimates
+from standfast.inference.sample import Sample
 from standfast.model.quantities import Quantities
 
 # Scores and direct terms held at once.
@@ -19,6 +20,9 @@ GROUPS = 64
 MAX_RESPONSES = 32
 # Linear response stands where it is within this many standard errors of the covariance.
 AGREEMENT = 3.0
+# A regression on the gradient needs this many draws for each coordinate, and pays once it leaves
+# less than this share of an sd.
+DRAWS_PER_COORDINATE, MOST_LEFT = 4, 0.7
 
 
 class Perturbation(Protocol):
@@ -111,6 +115,14 @@ def by_covariance(estimates: Estimates, perturbation: Perturbation) -> Derivativ
     mcse = np.sqrt(np.maximum(error, 0) * len(a) / max(len(a) - 1, 1))
     by_sd = spread / (2 * np.sqrt(np.where(variance > 0, variance, np.inf)))[:, None]
     return Derivatives(*(np.where(exists[:, None], x, np.nan) for x in (total, mcse, by_sd)))
+
+
+def regress(sample: Sample, gradients: Matrix, values: Matrix) -> tuple[Matrix, Matrix]:
+    """Return the (K, D) v that leave least of the (S, K) values + v · ∇log p, and what is left."""
+    scale, root = sample.sd(sample.points), np.sqrt(sample.weights)[:, None]
+    design = root * (gradients - sample.mean(gradients)) * scale
+    directions = -np.linalg.lstsq(design, root * (values - sample.mean(values)))[0].T * scale
+    return directions, values + gradients @ directions.T
 
 
 _Chunk = tuple[slice, Matrix, Array | None]

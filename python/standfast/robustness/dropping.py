@@ -17,8 +17,8 @@ from standfast.inference.proposal import normalise
 from standfast.inference.sample import Sample
 from standfast.model.rows import Rows, chunks
 from standfast.progress import step
+from standfast.robustness.derivatives import DRAWS_PER_COORDINATE
 from standfast.robustness.ownership import Ownership, marginal_ratios
-from standfast.robustness.sharpen import DRAWS_PER_COORDINATE
 
 # Weights that keep less of the effective sample than this have not seen the other posterior.
 LEAST_ESS_SHARE = 0.2

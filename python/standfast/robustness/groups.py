@@ -12,6 +12,8 @@ from standfast.errors import InputError
 from standfast.inference.estimates import Estimates
 from standfast.model.model import Model
 from standfast.model.rows import Rows, Table
+from standfast.model.rows_anchors import is_reordered
+from standfast.model.rows_plan import Plan
 from standfast.robustness.dropping import MOST_REFITS, Groups, drop_effects
 from standfast.robustness.findings import Findings
 from standfast.robustness.misspecification import jackknife_findings
@@ -57,6 +59,16 @@ def check_sizes(by: str, values: Indices, shapes: dict[str, tuple[int, ...]]) ->
         )
 
 
+def check_order(by: str, plan: Plan) -> None:
+    """Refuse to match groups by position to an outcome that the program rearranges."""
+    for outcome in plan.outcomes:
+        if is_reordered(plan.flow, outcome.name):
+            raise InputError(
+                f"The program rearranges its data to make {outcome.name}, so those rows cannot be "
+                f'matched to "{by}". Put the rows in that order in the data file instead.'
+            )
+
+
 def _values_of_rows(values: Indices, table: Table) -> Indices | None:
     """Match the variable to the outcome's leading dimensions, or else to its last."""
     if table.shape[: values.ndim] == values.shape:
@@ -67,6 +79,7 @@ def _values_of_rows(values: Indices, table: Table) -> Indices | None:
 def make_groups(rows: Rows, by: str) -> tuple[Groups, Indices, list[str]]:
     """Return the groups, each one's value of `by`, and the outcomes that are in none."""
     values = read_groups(rows.model, by)
+    check_order(by, rows.plan)
     check_sizes(by, values, {t.outcome.name: t.shape for t in rows.tables if len(t.indices)})
     of_rows, grouped = np.zeros(rows.count, dtype=int), np.zeros(rows.count, dtype=bool)
     left_out = []

@@ -18,7 +18,13 @@ from standfast.progress import step
 from standfast.robustness.derivatives import Derivatives
 from standfast.robustness.dropping import Effects, Groups, drop_effects
 from standfast.robustness.findings import Findings
-from standfast.robustness.groups import check_sizes, group_findings, make_groups, read_groups
+from standfast.robustness.groups import (
+    check_order,
+    check_sizes,
+    group_findings,
+    make_groups,
+    read_groups,
+)
 from standfast.robustness.misspecification import jackknife_findings, leave_one_out
 from standfast.robustness.overturn import overturn_findings
 from standfast.robustness.overturn_search import Droppable
@@ -46,7 +52,8 @@ def check_by(model: Model, by: str | None) -> None:
         return
     values = read_groups(model, by)
     with suppress(NoRows):
-        outcomes = plan_rows(model.code).outcomes
+        check_order(by, plan := plan_rows(model.code))
+        outcomes = plan.outcomes
         if all(outcome.name in model.data and not outcome.is_count for outcome in outcomes):
             shapes = {o.name: tuple(model.data[o.name].shape[a] for a in o.axes) for o in outcomes}
             check_sizes(by, values, shapes)

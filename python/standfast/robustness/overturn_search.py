@@ -14,6 +14,7 @@ from standfast.inference.methods import refit
 from standfast.model.model import Model
 from standfast.model.quantities import Quantities
 from standfast.robustness.derivatives import Derivatives, Perturbation
+from standfast.robustness.nearby import refit_nearby
 from standfast.robustness.sharpen import row_derivatives
 
 # A refit confirms a claim once it is past the threshold by this many Monte Carlo errors.
@@ -28,6 +29,8 @@ EXACT_SIZE, CLEAR_SIZE, SLACK = 20, 100, 0.05
 EXACT_EFFORT, ROUGH_EFFORT = 128.0, 8.0
 # On large data, such a call gets only the effort that keeps effort x rows below this.
 ROUGH_ROWS = 100_000
+# With fewer rows, dropping some may bring out another mode, so a refit starts from nothing.
+MANY_ROWS = 2000
 # Markov chains start with four times the draws.
 CHAIN_EFFORT = 0.25
 # A posterior is skewed if the halves of its interval differ by this share of its width.
@@ -214,7 +217,10 @@ def _settle(
     quantity = _only(estimates.quantities, goal.index)
     fit, model, effort = estimates.fit, rows.without(dropped), 1.0
     while True:
-        fit = refit(fit, model, effort, of=quantity)
+        if rows.count >= MANY_ROWS:
+            fit = refit_nearby(fit, model, effort, quantity)
+        else:
+            fit = refit(fit, model, effort, of=quantity)
         found = estimate(fit, quantity, estimates.level)
         value, mcse = replace(goal, index=0).measure(found)
         ends = float(found.lower[0]), float(found.upper[0])

@@ -16,6 +16,7 @@ from standfast.model.parser import parse
 from standfast.model.quantities import Quantities
 from standfast.model.scoring import Scoring
 from standfast.model.tokens import scan
+from standfast.robustness.derivatives import DRAWS_PER_COORDINATE, MOST_LEFT, regress
 
 # A central difference of a smooth function, in steps.
 FINE = 1e-5
@@ -25,6 +26,10 @@ COARSE = 0.1
 COARSE_MOVE = 0.3
 # A score with a smaller sd, in steps, leaves a shift an error under 0.1 with 1,000 draws.
 QUIET = 2.0
+# A regression on the gradient is quick up to this many coordinates.
+MOST_COORDINATES = 1000
+# Draws that are pushed twice as far from their mean, to feel for a wall.
+PUSHED = 256
 # Gradients held at once.
 CHUNK_VALUES = 2_000_000
 _JUMPS = {"<", "<=", ">", ">=", "==", "!=", "step", "int_step", "floor", "ceil", "round", "trunc"}
@@ -119,11 +124,14 @@ class Scores:
 
 
 def slot_gradients(scoring: Scoring, points: Matrix, rates: Matrix) -> Matrix:
-    """Return the (S, H) scores along (H, slots) `rates`. A NaN spoils only the columns it is in."""
+    """Return the (S, H) scores along `rates`, which are (H, slots) or (H, D + slots).
+
+    A NaN spoils only the columns that it is in.
+    """
     scores = np.empty((len(points), len(rates)))
     size = max(1, CHUNK_VALUES // scoring.copy.size)
     for start in range(0, len(points), size):
-        slots = scoring.scores(points[start : start + size])
+        slots = scoring.scores(points[start : start + size])[:, -rates.shape[1] :]
         finite = np.isfinite(slots)
         part = np.where(finite, slots, 0.0) @ rates.T
         if not finite.all():
@@ -150,7 +158,25 @@ def quieten(scoring: Scoring, rates: Matrix, pilot: Matrix) -> Matrix:
     controls, moves = controls[:, valid] / scale[valid], moves[valid] / scale[valid, None]
     slopes = np.linalg.lstsq(controls, scores)[0]
     before, after = scores.std(axis=0), (scores - controls @ slopes).std(axis=0)
-    return rates - np.where((before > QUIET) & (after < 0.7 * before), slopes, 0.0).T @ moves
+    return rates - np.where((before > QUIET) & (after < MOST_LEFT * before), slopes, 0.0).T @ moves
+
+
+def translations(estimates: Estimates, scores: Matrix) -> Matrix:
+    """Return the (H, D) moves w of the coordinates that leave least of each score + w · ∇log p.
+
+    With the direct term w · ∇g, such a move changes no derivative (Stein's identity). It is zero
+    where it would not pay, or where the draws are near a wall, at which the identity fails.
+    """
+    model, sample = estimates.fit.model, estimates.fit.sample
+    moves = np.zeros((scores.shape[1], model.size))
+    pushed = 2 * sample.points[:: max(1, len(sample) // PUSHED)] - sample.mean(sample.points)
+    if len(sample) < DRAWS_PER_COORDINATE * model.size or model.size > MOST_COORDINATES:
+        return moves
+    gradients = model.gradient(sample.points)[1]
+    if not (np.isfinite(gradients).all() and np.isfinite(model.log_density(pushed)).all()):
+        return moves
+    moves, left = regress(sample, gradients, scores)
+    return moves * (sample.sd(left) < MOST_LEFT * sample.sd(scores))[:, None]
 
 
 def gradients_hold(scoring: Scoring, rates: Matrix, points: Matrix) -> Array:

@@ -19,27 +19,29 @@ from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import InputError, StandfastError
 from standfast.inference.estimates import Estimates
 from standfast.model.dataflow import trace
+from standfast.model.distributions import SIDES
 from standfast.model.exponents import Component, find_components
 from standfast.model.hyperparameters import Direction, Hyperparameter, find_hyperparameters, skip
 from standfast.model.model import Model
 from standfast.model.parser import parse
-from standfast.model.rewrite import Movable, RewriteError
-from standfast.model.scoring import Scoring, by_variable, scoring_copy, with_slots
+from standfast.model.rewrite import Movable, RewriteError, padded
+from standfast.model.scoring import Scoring, by_variable, scoring_copy
 from standfast.progress import step as progress
 from standfast.robustness import scores
 from standfast.robustness.derivatives import Derivatives, by_covariance, differentiate
 from standfast.robustness.scores import DirectTerm, Scores
-from standfast.robustness.steps import find_step
+from standfast.robustness.steps import find_step, find_wall
 
 # Draws that size the steps and fit the control variates, and those at which copies are checked.
 PILOT, CHECKS = 256, 4
-# A wall counts if moving it by this many steps shuts out any draw, and a jump if the score then
-# misses this share of the change. For a smooth density it misses under 1%.
-WALL_REACH, UNSEEN_SHARE = 0.05, 0.03
+# A shift with an error over this many sds, and over this share of itself, is worth another pass.
+NOISY = 0.08
 # A refit moves this many steps, where the error of a central difference is near 1%...
 REFIT_STEP = 0.1
 # ...or less, so that no mean is expected to move by more than this many sds.
 REFIT_MOVE = 0.5
+# A bound or a wall goes at most this share of the way to the middle of the draws.
+WALL_SHARE = 0.4
 # Each takes two fits.
 MAX_REFITS = 40
 REFITTED = ("advi", "fullrank")
@@ -52,7 +54,8 @@ class Column:
     """One hyperparameter or power. The (Q,) derivatives are for a change of one `step`.
 
     `score` is at the fit's draws. `way` is gradient, reload or refit.
-    `reasons` say what was wrong with the refits.
+    `reasons` say what was wrong with the refits. `room` is the steps to the middle of the draws,
+    if it is a bound or a wall.
     """
 
     subject: Subject
@@ -63,6 +66,7 @@ class Column:
     score: Vector
     way: str
     reasons: tuple[str, ...] = ()
+    room: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +108,8 @@ def by_refits(estimates: Estimates, movable: Movable, column: Column) -> Column:
     from standfast.robustness.differences import difference
 
     expected = np.nan_to_num(np.abs(column.mean) - 2 * column.mcse) / estimates.sd
-    distance = min(REFIT_STEP, REFIT_MOVE / np.nanmax(expected, initial=1e-9))
+    linear = REFIT_MOVE / np.nanmax(expected, initial=1e-9)
+    distance = min(REFIT_STEP, linear, WALL_SHARE * column.room)
 
     def model_at(steps: float) -> Model:
         return movable.at(column.subject.direction, steps * column.step)
@@ -124,12 +129,14 @@ class _Job:
 
     def columns(self) -> list[Column]:
         steps = {subject: self._step(subject) for subject in self.subjects}
-        found = self._by_gradient(steps) if self._scoring else {}
+        found = self._by_gradient(self._scoring, steps) if self._scoring else {}
         columns, refits = [], 0
         for subject, step in steps.items():
             try:
                 column = found.get(subject) or self._by_reloading(subject, step)
-                if self.estimates.fit.method in REFITTED or self._meets_wall(subject, step):
+                is_met, room = self._wall(subject, step)
+                column = replace(column, room=room)
+                if self.estimates.fit.method in REFITTED or is_met:
                     if (refits := refits + 1) > MAX_REFITS:
                         raise RewriteError(f"it needs refits, and {MAX_REFITS} others had them")
                     column = by_refits(self.estimates, self.movable, column)
@@ -179,47 +186,66 @@ class _Job:
         flow = trace(parse(self.estimates.fit.model.code))
         return find_step(flow, subject, self._known, self._draws, profile)
 
-    def _meets_wall(self, subject: Subject, step: float) -> bool:
-        """Whether a move takes draws over a wall or a jump of the density, which no score sees."""
-        if isinstance(subject, Component) or not subject.use.wall:
-            return False
-        at = partial(self._log_density, subject.direction, self.pilot)
-        up, down = at(WALL_REACH * step), at(-WALL_REACH * step)
-        if np.isinf(up).any() or np.isinf(down).any():
-            # A move that shuts out every draw has only reached an invalid value.
-            return any(0 < np.isinf(side).mean() < 1 for side in (up, down))
-        score = (at(scores.FINE * step) - at(-scores.FINE * step)) / (2 * scores.FINE)
-        unseen = (up - down) / (2 * WALL_REACH) - score
-        return bool(np.abs(unseen - np.median(unseen)).mean() > UNSEEN_SHARE * (1 + score.std()))
+    def _wall(self, subject: Subject, step: float) -> tuple[bool, float]:
+        """Return whether draws meet a wall that no score sees, and the column's `room`."""
+        if isinstance(subject, Component):
+            return False, np.inf
+        if subject.use.wall:
+            at = partial(self._log_density, subject.direction, self.pilot)
+            return find_wall(lambda steps: at(steps * step))
+        bounded = self._draws.get(subject.use.outcome or "") if subject.use.kind in SIDES else None
+        if bounded is None:
+            return False, np.inf
+        return False, np.median(np.abs(bounded - subject.value), axis=0).min(initial=np.inf) / step
 
     def _direct(self, moved: scores.Moved) -> DirectTerm:
         return DirectTerm(moved, self.pilot, self._rough, self.estimates.sd)
 
-    def _by_gradient(self, steps: dict[Subject, float]) -> dict[Subject, Column]:
-        scoring, estimates = self._scoring, self.estimates
-        assert scoring is not None
+    def _by_gradient(self, scoring: Scoring, steps: dict[Subject, float]) -> dict[Subject, Column]:
         rates = scoring.slots.matrix([s.direction for s in steps]) * np.c_[list(steps.values())]
-        rates = scores.quieten(scoring, rates, self.pilot)
+        # The distances of power-scaling are read from the plain scores.
+        free = [subject.place is not None for subject in steps]
+        rates[free] = scores.quieten(scoring, rates[free], self.pilot)
         sound = scores.gradients_hold(scoring, rates, self.pilot[:CHECKS])
-        subjects, rates = [s for s, ok in zip(steps, sound, strict=True) if ok], rates[sound]
+        sound_rates = {s: rate for s, rate, ok in zip(steps, rates, sound, strict=True) if ok}
+        columns = self._along(scoring, sound_rates, steps)
+        if noisy := [c for c in columns.values() if self._is_noisy(c)]:
+            moves = scores.translations(self.estimates, np.transpose([c.score for c in noisy]))
+            pairs = zip((c.subject for c in noisy), moves, strict=True)
+            wider = {s: np.r_[move, sound_rates[s]] for s, move in pairs if move.any()}
+            columns |= self._along(scoring, wider, steps)
+        return columns
+
+    def _is_noisy(self, column: Column) -> bool:
+        size = np.maximum(self.estimates.sd, np.abs(column.mean))
+        return isinstance(column.subject, Hyperparameter) and any(column.mcse > NOISY * size)
+
+    def _along(
+        self, scoring: Scoring, rates: dict[Subject, Vector], steps: dict[Subject, float]
+    ) -> dict[Subject, Column]:
+        """Differentiate along rates of the slots, which rates of the coordinates may precede."""
+        if not rates:
+            return {}
+        estimates, count = self.estimates, len(scoring.slots)
 
         def moved(rate: Vector, points: Matrix, seed: int, distance: float) -> Matrix:
-            wider = with_slots(points, distance * rate)
+            wider = padded(points, scoring.copy)
+            wider[:, -len(rate) :] += distance * rate
             return estimates.quantities.evaluate(scoring.copy, wider, seed)
 
         reaching = scoring.reaching(estimates.quantities)
         directs = {
             index: self._direct(partial(moved, rate))
-            for index, rate in enumerate(rates)
-            if rate[reaching].any()
+            for index, rate in enumerate(rates.values())
+            if len(rate) > count or rate[reaching].any()
         }
-        compute = partial(scores.slot_gradients, scoring, rates=rates)
+        compute = partial(scores.slot_gradients, scoring, rates=np.array(list(rates.values())))
         perturbation = Scores(compute, directs, estimates.fit.sample.points)
-        found = differentiate(estimates, perturbation) if subjects else None
+        found = differentiate(estimates, perturbation)
         return {
             subject: _column(subject, steps[subject], found, perturbation, index, "gradient")
-            for index, subject in enumerate(subjects)
-            if found and np.isfinite(perturbation.held[:, index]).all()
+            for index, subject in enumerate(rates)
+            if np.isfinite(perturbation.held[:, index]).all()
         }
 
     def _by_reloading(self, subject: Subject, step: float) -> Column:

@@ -19,20 +19,19 @@ from standfast.inference.sample import Sample
 from standfast.model.rows import chunks
 from standfast.robustness.derivatives import (
     AGREEMENT,
+    DRAWS_PER_COORDINATE,
     MAX_RESPONSES,
+    MOST_LEFT,
     Derivatives,
     Perturbation,
     by_covariance,
     differentiate,
+    regress,
 )
 
 # Derivatives whose errors are below this share of their size are left as they are. An answer from
 # a few draws must meet the second share, because its error is less well known.
 SHARP_ENOUGH, QUICK_ENOUGH = 0.03, 0.015
-# The identity pays once the regression leaves less than this share of a quantity's sd.
-MOST_LEFT = 0.7
-# A regression needs this many draws for each coordinate.
-DRAWS_PER_COORDINATE = 4
 # E[v · ∇f] is taken on as many draws as keep draws x quantities x rows below this, within limits.
 SLOPE_CELLS, FEWEST_PAIRS, MOST_PAIRS = 20_000_000, 16, 512
 # Past this many scores x rows, a few draws are tried first: in blocks for the covariance's error,
@@ -95,7 +94,8 @@ def _sharpened(
     """Improve the covariances `found`, in place, for those chosen quantities where that works."""
     sample = estimates.fit.sample
     chosen = chosen[estimates.sd[chosen] > 0]
-    directions, left = _regress(estimates, chosen)
+    gradients = np.nan_to_num(estimates.fit.model.gradient(sample.points)[1])
+    directions, left = regress(sample, gradients, estimates.values[:, chosen])
     useful = sample.sd(left) < MOST_LEFT * estimates.sd[chosen]
     chosen, directions, left = chosen[useful], directions[useful], left[:, useful]
     if not len(chosen):
@@ -117,16 +117,6 @@ def by_linear_response(estimates: Estimates) -> Indices:
         return np.zeros(len(estimates.quantities), dtype=bool)
     linear = ~np.isnan(estimates.slopes[:, 0])
     return linear & (linear.sum() <= MAX_RESPONSES)
-
-
-def _regress(estimates: Estimates, chosen: Indices) -> tuple[Matrix, Matrix]:
-    """Return the (Q, D) directions v, and the (S, Q) values of g + v · ∇log p."""
-    sample, values = estimates.fit.sample, estimates.values[:, chosen]
-    gradients = np.nan_to_num(estimates.fit.model.gradient(sample.points)[1])
-    scale, root = sample.sd(sample.points), np.sqrt(sample.weights)[:, None]
-    design = root * (gradients - sample.mean(gradients)) * scale
-    directions = -np.linalg.lstsq(design, root * (values - sample.mean(values)))[0].T * scale
-    return directions, values + gradients @ directions.T
 
 
 def _slopes(

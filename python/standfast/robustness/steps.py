@@ -13,6 +13,7 @@ from standfast.model.arithmetic import constant, evaluate
 from standfast.model.dataflow import Flow
 from standfast.model.distributions import SIDES
 from standfast.model.hyperparameters import Hyperparameter
+from standfast.robustness.scores import FINE
 
 # A second difference of the log density in this range is clear of rounding, and still local.
 CURVATURE_RANGE = (1e-6, 1e-1)
@@ -20,6 +21,14 @@ CURVATURE_RANGE = (1e-6, 1e-1)
 ROUNDING = 1e-13
 # Each try changes the distance tenfold, so this covers any units.
 MAX_TRIES = 30
+# A wall is looked for within this many steps, and placed to 10% by so many bisections.
+WALL_REACH, BISECTIONS = 0.25, 8
+# A jump counts if the score misses this share of the change over this many steps. For a smooth
+# density it misses under 1%.
+UNSEEN_SHARE, JUMP_REACH = 0.03, 0.05
+# Draws meet a wall if some lie within this share of the way from it to their middle. A normal's do
+# not once it is four sds off.
+NEAR_WALL = 0.25
 
 # The log density at a few posterior draws, with the hyperparameter moved by some distance.
 Profile = Callable[[float], Vector]
@@ -55,6 +64,30 @@ def find_step(
     elif kind == "unknown" and not _is_scale(flow, hyper, profile):
         step = None
     return float(step if step and 0 < step < np.inf else _by_curvature(profile, size) or size or 1)
+
+
+def find_wall(profile: Profile) -> tuple[bool, float]:
+    """Return whether draws meet a wall or a jump, and the steps that shut out half of them.
+
+    Here the profile's distance is in steps. A move to an invalid value shuts out all at once.
+    """
+
+    def shut(steps: float) -> float:
+        return float(np.isinf(profile(steps)).mean())
+
+    for side in (WALL_REACH, -WALL_REACH):
+        if (share := shut(side)) > 0:
+            near, far = np.log([FINE**2, 1.0])
+            for _ in range(BISECTIONS if share > 0.5 else 0):
+                middle = (near + far) / 2
+                near, far = (near, middle) if shut(side * np.exp(middle)) > 0.5 else (middle, far)
+            room = side * np.exp(far)
+            if (is_met := shut(NEAR_WALL * room) > 0) or shut(np.sign(side) * JUMP_REACH):
+                return is_met, abs(room)
+    score = (profile(FINE) - profile(-FINE)) / (2 * FINE)
+    unseen = (profile(JUMP_REACH) - profile(-JUMP_REACH)) / (2 * JUMP_REACH) - score
+    missed = np.abs(unseen - np.median(unseen)).mean()
+    return bool(missed > UNSEEN_SHARE * (1 + score.std())), np.inf
 
 
 def _own(hyper: Hyperparameter, values: Array) -> float:
