@@ -87,6 +87,15 @@ def test_a_signal_ends_every_chain_and_leaves_no_file(general, tmp_path, monkeyp
     assert not list(tmp_path.iterdir())
 
 
+def test_a_signal_ends_both_sides_of_a_refit(general, tmp_path, monkeypatch):
+    executable_for(general)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    words = ["audit", *general.files, "--method", "advi"]
+    words += ["--set", "iter=1000000000", "--set", "tol_rel_obj=10"]
+    assert stopped(words, "tol_rel_obj=1e-300", signal.SIGTERM) == (130, [])
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_signal_ends_the_compiler(tmp_path):
     cmdstan.find_cmdstan()
     (program := tmp_path / "new.stan").write_text(f"{PROGRAM} // {time.time()}")

@@ -2,12 +2,22 @@
 
 import math
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from standfast.arrays import Vector
-from standfast.inference.cmdstan import DRAWS, Run, approximate_fit, points_of, run_cmdstan
+from standfast.errors import FitError
+from standfast.inference.cmdstan import (
+    DRAWS,
+    Run,
+    approximate_fit,
+    points_of,
+    run_cmdstan,
+    run_together,
+)
 from standfast.inference.cmdstan_settings import checked
 from standfast.inference.result import Check, Fit, Request
 from standfast.inference.sample import Sample
@@ -43,17 +53,41 @@ def elbo_trace(run: Run) -> list[tuple[int, float]]:
     return [(int(iteration), float(elbo)) for iteration, elbo, _ in _ELBO_ROW.findall(run.output)]
 
 
+def refit_together(fit: Fit, models: Sequence[Model]) -> Iterator[Fit]:
+    """Fit each model with the settings and the random numbers of `fit`, at once and unchecked."""
+    settings, _ = _arguments(fit.method, fit.settings)
+    runs = run_together(models, "variational", fit.seed, **settings)
+    for model, run in zip(models, runs, strict=True):
+        try:
+            yield replace(
+                fit, model=model, sample=_draws(model, run.result(), fit.seed), reasons=()
+            )
+        except FitError as error:
+            yield replace(fit, model=model, sample=Sample.empty(model.size), reasons=(str(error),))
+
+
 def _fit(model: Model, request: Request, method: str) -> Fit:
-    settings = DEFAULTS | checked(method, request.settings)
-    settings["draws"] = math.ceil(settings["draws"] * request.effort)
+    settings, check = _arguments(method, request.settings, request.effort)
+    run = run_cmdstan(model, "variational", request.seed, **settings)
+    sample = _draws(model, run, request.seed)
+    return approximate_fit(model, method, sample, request, _convergence(run), run.started, check)
+
+
+def _arguments(
+    method: str, given: Mapping[str, Any], effort: float = 1
+) -> tuple[dict[str, Any], bool]:
+    """Return cmdstanpy's arguments, and whether to check the answer."""
+    settings = DEFAULTS | checked(method, given)
+    settings["draws"] = math.ceil(settings["draws"] * effort)
     check = bool(settings.pop("check", True))
     # CmdStan's adaptation would replace the eta that was asked for.
     settings.setdefault("adapt_engaged", "eta" not in settings)
-    settings |= {"algorithm": ALGORITHMS[method], "require_converged": False}
-    run = run_cmdstan(model, "variational", request.seed, **settings)
-    # The first row is the transformed mean of the normal, which is no draw and no posterior mean.
-    sample = Sample.independent(points_of(model, run.parameters[0, 1:], request.seed))
-    return approximate_fit(model, method, sample, request, _convergence(run), run.started, check)
+    return settings | {"algorithm": ALGORITHMS[method], "require_converged": False}, check
+
+
+def _draws(model: Model, run: Run, seed: int) -> Sample:
+    """The first row is the transformed mean of the normal: no draw, and no posterior mean."""
+    return Sample.independent(points_of(model, run.parameters[0, 1:], seed))
 
 
 def _convergence(run: Run) -> Check:

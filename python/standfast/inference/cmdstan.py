@@ -2,7 +2,8 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from standfast.inference.rounding import to_points
 from standfast.inference.sample import Sample
 from standfast.model.cmdstan_engine import FULL_PRECISION, CmdStanEngine, stans_words
 from standfast.model.model import Model, without_generated
+from standfast.model.stanli_engine import cores
 from standfast.progress import step
 from standfast.toolchain.cache import check_room, scratch
 from standfast.toolchain.cmdstan import compile_program
@@ -30,7 +32,10 @@ if TYPE_CHECKING:
 
 # An approximation's draws. Their own error is then 0.016 sd, a sixth of what its check allows.
 DRAWS = 4000
+# After an interrupt, a thread may yet start its process, so they are looked for this often.
+STOP_SECONDS = 0.05
 
+_running: set[Path] = set()
 _LABELS = {
     "sample": "NUTS",
     "variational": "ADVI",
@@ -94,6 +99,26 @@ def run_cmdstan(
         return Run(*_read(model, folder), _outputs(folder)[0], started, metrics)
 
 
+def run_together(
+    models: Sequence[Model], method: str, seed: int, **arguments: Any
+) -> list[Future[Run]]:
+    """Make `run_cmdstan`'s run of each model, one on each core, and return when all have ended."""
+    import cmdstanpy
+
+    # Only this thread sees an interrupt, so it does the compiling.
+    for model in models:
+        executable_for(model, arguments.get("stanc_optimizations", False))
+    with step("Refitting"), cmdstanpy.disable_logging(), ThreadPoolExecutor(cores()) as pool:
+        runs = [pool.submit(run_cmdstan, model, method, seed, **arguments) for model in models]
+        try:
+            wait(runs)
+        finally:
+            while wait(runs, timeout=STOP_SECONDS).not_done:
+                for folder in list(_running):
+                    _stop(folder)
+    return runs
+
+
 def points_of(model: Model, parameters: Matrix, seed: int) -> Matrix:
     """Return CmdStan's (S, P) values as points, or raise FitError if it has run off the map."""
     try:
@@ -138,17 +163,24 @@ def approximate_fit(
 @contextmanager
 def _no_survivors(folder: Path) -> Iterator[None]:
     """On an interrupt, end the processes that cmdstanpy started for `folder`; it ends none."""
+    _running.add(folder)
     try:
         yield
     except BaseException as error:
         if not isinstance(error, Exception):
             # First, so that no waiting chain can start: each opens a file there before it does.
             shutil.rmtree(folder, ignore_errors=True)
-        for child in psutil.Process().children():
-            with suppress(psutil.Error):
-                if any(str(folder) in word for word in child.cmdline()):
-                    kill([child])
+        _stop(folder)
         raise
+    finally:
+        _running.discard(folder)
+
+
+def _stop(folder: Path) -> None:
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(folder) in word for word in child.cmdline()):
+                kill([child])
 
 
 def _in_order(files: Iterator[Path]) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from standfast.arrays import Matrix, Vector
-from standfast.inference.advi import ALGORITHMS
+from standfast.inference.advi import ALGORITHMS, refit_together
 from standfast.inference.cmdstan import initial_values
 from standfast.inference.cmdstan_settings import checked
 from standfast.inference.estimates import Estimates, estimate
@@ -19,7 +19,7 @@ from standfast.robustness.derivatives import Derivatives
 
 # ADVI's own stopping rule and tuned step would differ between the sides, and swamp the difference.
 # So both take the same steps. No ELBO is within this tolerance of the last.
-FIXED = {"adapt_engaged": False, "tol_rel_obj": 1e-300, "check": False}
+FIXED = {"adapt_engaged": False, "tol_rel_obj": 1e-300}
 ITERATIONS, GRAD_SAMPLES = 4000, 10
 # The iterations are doubled until two differences agree, but no more often than this.
 MAX_DOUBLINGS = 3
@@ -69,9 +69,11 @@ def difference(
 def _central(
     estimates: Estimates, fit: Fit, models: tuple[Model, Model], step: float
 ) -> Differences:
-    up, down = (estimate(refit(fit, model), estimates.quantities) for model in models)
+    is_advi = fit.method in ALGORITHMS
+    sides = refit_together(fit, models) if is_advi else (refit(fit, model) for model in models)
+    up, down = (estimate(side, estimates.quantities) for side in sides)
     # The fit's own reasons hold for its refits, and ADVI's refits are judged by their convergence.
-    excused = bool(estimates.reasons) or fit.method in ALGORITHMS
+    excused = bool(estimates.reasons) or is_advi
     failed = [side for side in (up, down) if side.reasons and not (excused and len(side.values))]
     reasons = tuple(f"A refit is not trusted. {side.reasons[0]}" for side in failed)
     columns = (up.mean - down.mean, _paired_error(up, down), up.sd - down.sd)
