@@ -37,6 +37,10 @@ def plain_data(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
+        # A column for each row of data is too long to take item by item.
+        kinds = set(map(type, value))
+        if kinds <= {str, int} or (kinds == {float} and math.isfinite(sum(value))):
+            return list(value)
         return [plain_data(item) for item in value]
     return plain_data(value.tolist())
 
