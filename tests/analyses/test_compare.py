@@ -79,3 +79,8 @@ def test_the_command_takes_each_methods_settings_and_leaves_the_folder_alone(gen
     refused = command("compare", *inputs, "--set", "draws=77")
     assert refused.returncode == 2
     assert "advi.draws=77" in refused.stderr
+
+
+def test_a_setting_that_is_an_argument_of_fit_is_refused(general):
+    with pytest.raises(sf.InputError, match='"seed" is not a setting'):
+        sf.compare(general, methods="auto", settings={"auto": {"seed": 2}})
