@@ -1,14 +1,13 @@
 """NUTS in this process: started from what the cheaper rungs learned, and stopped when enough."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from standfast import progress
 from standfast.arrays import Array, Matrix
 from standfast.errors import FitError
-from standfast.inference.checks import MIN_ESS, check_chains
+from standfast.inference.checks import MAX_R_HAT, MIN_ESS, check_chains
 from standfast.inference.importance import MAX_VALUES, Attempt
 from standfast.inference.modes import in_process
 from standfast.inference.moments import moments
@@ -18,64 +17,81 @@ from standfast.model.model import Model
 from standfast.model.stanli_algorithms import Chains, run_nuts
 
 CHAINS = 4
-# Half of Stan's defaults, for each chain. The checks ask for more draws where these are too few.
-WARMUP, FIRST_DRAWS = 500, 500
-MAX_DRAWS = 4000
-# Stan's default, and the smaller steps that are tried once if a few transitions diverge.
-ACCEPTANCES = (0.8, 0.98)
+# For each chain. The checks ask for more draws where these are too few.
+WARMUP, FIRST_DRAWS, MAX_DRAWS = 350, 500, 4000
+# The gradients after warm-up are held to those of this many draws a chain, which keeps the
+# whole near the cost of Stan's default run...
+BUDGET_DRAWS = 1400
+# ...unless that is only a few seconds. This is gradients times the count of parameters and data.
+FREE_WORK = 2e8
+# Stan's default, and that of someone who asks for more effort.
+ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.8, 0.95
+# After a few divergences the draws are made again, with steps shorter by this factor.
+SHORTER = 0.5
 # Above this share of divergences, or this R-hat, more work will not bring a pass.
 HOPELESS_DIVERGENCES, HOPELESS_R_HAT = 0.05, 1.2
-# A dense metric pays while the warmup's longest window has ten draws for each parameter.
+# A dense metric pays while the warmup's longest window has several draws for each parameter.
 DENSE_METRIC = 25
+MORE_EFFORT = "NUTS stopped at the cost of a usual run. --effort 4 lets it work harder."
 
 
 def sample_chains(model: Model, request: Request, starts: Matrix, guide: Sample | None) -> Attempt:
     """Run NUTS from `starts`, with a first metric from the `guide` draws if there are any."""
-    metric = _metric(model.size, guide)
-    attempt = Attempt("nuts", failure="NUTS did not run")
-    for retry, acceptance in enumerate(ACCEPTANCES):
-        try:
-            attempt, last = _run(model, request, starts, metric, acceptance, retry)
-        except FitError as error:
-            return attempt if retry else replace(attempt, failure=str(error), reasons=(str(error),))
-        found = attempt.diagnostics
-        curable = 0 < found["divergences"] <= HOPELESS_DIVERGENCES * found["draws"]
-        if not curable or found["r_hat"] > HOPELESS_R_HAT:
-            break
-        starts, metric = last.points[:, -1], last.inverse_metric
-    return attempt
+    try:
+        return _sample(model, request, starts, _metric(model.size, guide))
+    except FitError as error:
+        return Attempt("nuts", failure="it stopped", reasons=(str(error),))
 
 
-def _run(
-    model: Model, request: Request, starts: Matrix, metric: Array, acceptance: float, retry: int
-) -> tuple[Attempt, Chains]:
-    run = partial(run_nuts, in_process(model), acceptance=acceptance)
-    seeds = np.random.default_rng([request.seed, retry]).integers(2**31, size=64).tolist()
+def _sample(model: Model, request: Request, starts: Matrix, metric: Array) -> Attempt:
+    rng, effort = np.random.default_rng(request.seed), request.effort
+
+    def run(label: str, starts: Matrix, warmup: int, draws: int, **tuning: float) -> Chains:
+        with progress.step(label, CHAINS * (warmup + draws)) as advance:
+            length = {"warmup": warmup, "draws": draws, "seed": int(rng.integers(2**31))}
+            return run_nuts(in_process(model), starts, metric, advance=advance, **length, **tuning)
+
     room = max(FIRST_DRAWS, MAX_VALUES // (CHAINS * model.size))
-    count = min(int(FIRST_DRAWS * request.effort), room)
-    most = min(int(MAX_DRAWS * request.effort), room)
-    label = "Sampling with NUTS" + (", in smaller steps" if retry else "")
-    with progress.step(label, CHAINS * (WARMUP + count)) as advance:
-        parts = [run(starts, metric, warmup=WARMUP, draws=count, seed=seeds.pop(), advance=advance)]
+    first, most = (min(int(count * effort), room) for count in (FIRST_DRAWS, MAX_DRAWS))
+    acceptance = ACCEPTANCE if effort == 1 else CAREFUL_ACCEPTANCE
+    parts = [run("Sampling with NUTS", starts, WARMUP, first, acceptance=acceptance)]
+    metric, step = parts[0].inverse_metric, parts[0].step_size
+    work = model.size + sum(np.size(value) for value in model.data.values())
+    budget = effort * max(BUDGET_DRAWS * parts[0].cost, FREE_WORK / work)
     while True:
-        sample = Sample.from_chains(np.concatenate([part.points for part in parts], axis=1))
-        stats = {name: np.hstack([part.stats[name] for part in parts]) for name in parts[0].stats}
-        check = check_chains(sample, stats)
-        precision = moments(sample, request.quantities.evaluate(model, sample.points, request.seed))
-        found = check.diagnostics
-        needed = count * MIN_ESS / max(min(found["ess_bulk"], found["ess_tail"]), 1)
-        wanted = max(needed, count * precision.excess, 1.5 * count if check.reasons else 0)
-        hopeless = found["divergences"] or found["r_hat"] > HOPELESS_R_HAT or needed > 3 * most
-        if wanted <= count or count >= most or hopeless:
-            reasons = check.reasons + precision.reasons(request.quantities.labels)
-            failure = "its checks fail" if check.reasons else None
-            return Attempt("nuts", sample, failure, reasons, found, None, stats), parts[-1]
-        more = int(min(max(1.2 * wanted, 1.5 * count), 3 * count, most)) - count
-        with progress.step("Drawing more with NUTS", CHAINS * more) as advance:
-            ends, tuned = parts[-1].points[:, -1], parts[0]
-            settings = {"warmup": 0, "draws": more, "seed": seeds.pop(), "advance": advance}
-            parts.append(run(ends, tuned.inverse_metric, step_size=tuned.step_size, **settings))
-        count += more
+        last = parts[-1]
+        budget -= last.cost * last.points.shape[1]
+        attempt, wanted = _judge(model, request, parts)
+        found, count = attempt.diagnostics, sum(part.points.shape[1] for part in parts)
+        lost = found["divergences"] > HOPELESS_DIVERGENCES * found["draws"]
+        if not attempt.reasons or lost or found["r_hat"] > HOPELESS_R_HAT or count >= most:
+            return attempt
+        if found["divergences"]:
+            parts, step, least = [], SHORTER * step, first
+            more = min(max(first, count), budget * SHORTER / last.cost)
+        elif wanted > 1:
+            more = min(count * np.clip(1.2 * wanted - 1, 0.5, 2), most - count, budget / last.cost)
+            least = min(count // 8, most - count)
+        else:
+            return attempt
+        if more < least:
+            return replace(attempt, reasons=(*attempt.reasons, MORE_EFFORT))
+        label = "Drawing more with NUTS" if parts else "Sampling again, in shorter steps"
+        parts.append(run(label, last.points[:, -1], 0, int(more), step_size=step))
+
+
+def _judge(model: Model, request: Request, parts: list[Chains]) -> tuple[Attempt, float]:
+    """Return the verdict on the draws so far, and how many times as many it would take to pass."""
+    sample = Sample.from_chains(np.concatenate([part.points for part in parts], axis=1))
+    stats = {name: np.hstack([part.stats[name] for part in parts]) for name in parts[0].stats}
+    check = check_chains(sample, stats)
+    precision = moments(sample, request.quantities.evaluate(model, sample.points, request.seed))
+    found = check.diagnostics
+    slow = MIN_ESS / max(min(found["ess_bulk"], found["ess_tail"]), 1)
+    wanted = max(slow, precision.excess, 1.25 if found["r_hat"] > MAX_R_HAT else 0)
+    reasons = check.reasons + precision.reasons(request.quantities.labels)
+    failure = "its checks fail" if check.reasons else None
+    return Attempt("nuts", sample, failure, reasons, found, None, stats), wanted
 
 
 def _metric(size: int, guide: Sample | None) -> Array:

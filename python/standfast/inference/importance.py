@@ -132,18 +132,60 @@ def importance_sample(
     rng: np.random.Generator,
 ) -> Attempt:
     """Adapt `proposal`, then draw until the weights and the quantities pass their checks."""
+    proposal, draws, adaptations = _adapt(proposal, extend, plan, rng)
+    if draws is None:
+        return Attempt(method, failure="Stan rejects nearly all of its draws")
+    least = plan.batch * request.effort
+    most = min(least * plan.batches, MAX_VALUES / draws.points[0].size)
+    while True:
+        count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
+        failure, found = judge_weights(weights)
+        sample, efficiency = draws.sample(), found["ess"] / count
+        reasons: tuple[str, ...] = ()
+        if efficiency < plan.efficiency:
+            failure = failure or f"it is not near normal (its weights are worth {efficiency:.0%})"
+            break
+        if count < min(least, most) or (failure and found["ess"] < MIN_ESS):
+            wanted = max(least, 1.2 * MIN_ESS / efficiency)
+        elif failure:
+            # k is noisy, so it gets more draws, unless even all of them could not excuse it.
+            wanted = 2 * count if count < 3 * least or efficiency * most > LARGE_ESS else 0
+        else:
+            values = request.quantities.evaluate(model, sample.points, request.seed)
+            precision = moments(sample, values)
+            reasons, shortfall = precision.reasons(request.quantities.labels), precision.shortfall
+            wanted = 1.15 * count * shortfall.max() if shortfall.max() > 1 else 0
+            if np.any(precision.error > TRUSTED_ERROR):
+                failure = "its Monte Carlo error stays too large"
+                if count > 3 * least and count * precision.excess > 1.5 * most:
+                    break
+        if not wanted or count >= most:
+            break
+        draws += _draw(
+            proposal, extend, min(max(wanted, 1.25 * count), 4 * count, most) - count, rng
+        )
+    if not proposal.agrees(draws.proposed, weights, 2 * AGREED_SHIFT, AGREED_RATIO**2):
+        failure = failure or "its estimates do not settle"
+    diagnostics = {**found, "draws": len(sample), "adaptations": adaptations}
+    return Attempt(method, sample, failure, reasons, diagnostics)
 
-    def draw(count: float) -> _Draws:
-        proposed, log_proposal = proposal.draw(2 * int(np.ceil(count / 2)), rng)
-        points, log_targets = extend(proposed)
-        return _Draws(proposed, points, log_targets - log_proposal[:, None])
 
+def _draw(proposal: Proposal, extend: Extend, count: float, rng: np.random.Generator) -> _Draws:
+    proposed, log_proposal = proposal.draw(2 * int(np.ceil(count / 2)), rng)
+    points, log_targets = extend(proposed)
+    return _Draws(proposed, points, log_targets - log_proposal[:, None])
+
+
+def _adapt(
+    proposal: Proposal, extend: Extend, plan: Plan, rng: np.random.Generator
+) -> tuple[Proposal, _Draws | None, int]:
+    """Return the last proposal, its pilot draws if any are usable, and how often it moved."""
     best = 0.0
     for adaptations in range(plan.adaptations + 1):
-        draws = draw(plan.pilot)
+        draws = _draw(proposal, extend, plan.pilot, rng)
         log_ratios = draws.cluster_log_ratios()
-        if np.isfinite(log_ratios).sum() < len(log_ratios) * FEWEST_FINITE:
-            return Attempt(method, failure="Stan rejects nearly all of its draws")
+        if np.isfinite(log_ratios).mean() < FEWEST_FINITE:
+            return proposal, None, adaptations
         weights = normalise(log_ratios)
         efficiency = effective_size(weights) / len(weights)
         agrees = proposal.agrees(draws.proposed, weights, AGREED_SHIFT, AGREED_RATIO)
@@ -152,40 +194,7 @@ def importance_sample(
         if (agrees and settled) or hopeless or adaptations == plan.adaptations:
             break
         best, proposal = max(best, efficiency), proposal.adapt(draws.proposed, log_ratios)
-
-    least = plan.batch * request.effort
-    most = min(least * plan.batches, MAX_VALUES / draws.points[0].size)
-    while True:
-        count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
-        failure, found = judge_weights(weights)
-        sample, reasons = draws.sample(), ()
-        wanted = max(least, 1.2 * count * MIN_ESS / found["ess"])
-        if found["ess"] < plan.efficiency * count:
-            failure = (
-                failure
-                or f"the posterior is not near normal (weights worth {found['ess'] / count:.0%})"
-            )
-            break
-        if failure is None and count >= min(least, most):
-            precision = moments(
-                sample, request.quantities.evaluate(model, sample.points, request.seed)
-            )
-            wanted = count * precision.shortfall.max()
-            if wanted <= count or count >= most:
-                reasons = precision.reasons(request.quantities.labels)
-                if np.any(precision.error > TRUSTED_ERROR):
-                    failure = "its Monte Carlo error stays too large"
-                break
-            wanted *= 1.15
-        elif count >= most:
-            break
-        elif wanted <= count:
-            wanted = 2 * count
-        draws += draw(min(max(wanted, 1.25 * count), 4 * count, most) - count)
-    if not proposal.agrees(draws.proposed, weights, 2 * AGREED_SHIFT, AGREED_RATIO**2):
-        failure = failure or "its estimates do not settle"
-    diagnostics = {**found, "draws": len(sample), "adaptations": adaptations}
-    return Attempt(method, sample, failure, reasons, diagnostics)
+    return proposal, draws, adaptations
 
 
 def sample_around(

@@ -39,6 +39,11 @@ class Chains:
     inverse_metric: Array
     step_size: float
 
+    @property
+    def cost(self) -> float:
+        """The gradients that it takes to add one draw to every chain."""
+        return float(self.stats["n_steps"].sum(axis=0).mean())
+
 
 def run_nuts(
     engine: StanliEngine,
