@@ -11,6 +11,9 @@ from standfast.studies.misspecification.job import SIGNIFICANT_FIGURES, Draws, J
 
 # Inputs at which the chain's predictions are checked: the origin, and four others.
 PROBES = np.linspace(-0.8, 0.8, 5)
+# The unit of log sigma^2, in its posterior sds. The stiffest weights set the step, which leaves
+# room for sigma to move this much faster, and triples its ESS. The limit is its unit at 100 rows.
+VARIANCE_SPEED, LARGEST_UNIT = 3.5, 0.5
 
 
 def tree_depth(n: int) -> int:
@@ -36,13 +39,16 @@ def nuts(job: Job) -> Draws:
 
 def _chain(job: Job, depth: int) -> Draws:
     basis, _ = span(job.inputs, job.rows.counts)
+    unit = min(VARIANCE_SPEED * np.sqrt(2 / job.rows.size), LARGEST_UNIT)
     run = run_cmdstan(
-        job.regression.stan(job.inputs @ basis, job.rows, scaled=1),
+        job.regression.stan(job.inputs @ basis, job.rows, scaled=1, log_variance_unit=unit),
         "sample",
         job.seed(),
         stanc_optimizations=True,
         sig_figs=SIGNIFICANT_FIGURES,
         chains=1,
+        # The network's weights are near their unit prior, so adapting would add only noise.
+        metric="unit_e" if job.regression.width else "diag_e",
         max_treedepth=depth,
         iter_warmup=job.effort.warmup,
         iter_sampling=job.effort.draws,
