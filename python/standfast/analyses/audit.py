@@ -13,7 +13,7 @@ from standfast.inference import methods
 from standfast.inference.estimates import Estimates, check_level, estimate
 from standfast.inference.result import Fit
 from standfast.model.model import Model
-from standfast.model.quantities import Of, Quantities, select
+from standfast.model.quantities import Of, Quantities, as_asked, select
 from standfast.robustness.findings import Findings
 from standfast.robustness.power import power_findings
 from standfast.robustness.prior import check_hyper, prior_findings
@@ -83,7 +83,7 @@ def audit(
     largest derivatives by refits. `rows` and `by` ask which rows and groups matter, and `what_if`
     tries other priors. A conclusion is about the side of `threshold`.
     """
-    subject, hyper, changes = model, _listed(hyper), _listed(what_if)
+    subject, asked, hyper, changes = model, as_asked(of), _listed(hyper), _listed(what_if)
     model = subject.model if isinstance(subject, Fit) else subject
     if not isinstance(model, Model):
         raise InputError("audit takes a fit or a model, such as standfast.Model(program, data).")
@@ -94,11 +94,12 @@ def audit(
     given = isinstance(subject, Fit) or (draws is not None and draws != [])
     if given and (method != "auto" or settings):
         raise InputError("Existing draws are audited as they are, so give no method or setting.")
-    quantities = select(model, of or (subject.of if isinstance(subject, Fit) else None))
+    quantities = select(model, subject.of if isinstance(subject, Fit) and not asked else of)
     _check_questions(model, hyper, by, changes)
 
     def fitted(more: float) -> Fit:
-        return methods.fit(model, method, seed, quantities, effort * more, **(settings or {}))
+        total = effort if more == 1 else min(effort * more, methods.MAX_EFFORT)
+        return methods.fit(model, method, seed, quantities, total, **(settings or {}))
 
     fit = subject if isinstance(subject, Fit) else _read(model, draws, seed) if given else fitted(1)
     estimates, findings = _priors(fit, quantities, level, hyper, check)
@@ -108,13 +109,13 @@ def audit(
             estimates, findings = _priors(fit, quantities, level, hyper, check)
     if len(estimates.fit.sample):
         # The search for a flip takes refits, so it runs unasked only where those are quick.
-        if changes or check or (of and estimates.fit.method in ("lrvb", "importance")):
+        if changes or check or (asked and estimates.fit.method in ("lrvb", "importance")):
             from standfast.robustness.flip import flip_findings
 
             findings.append(flip_findings(estimates, threshold, hyper))
         findings += _further(estimates, threshold, rows, by, changes)
     options = {
-        "of": list(quantities.labels) if isinstance(of, Quantities) else _listed(of),
+        "of": asked,
         "hyper": hyper,
         "method": estimates.fit.asked,
         "threshold": threshold,

@@ -28,8 +28,9 @@ FREE_WORK = 2e8
 ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.8, 0.95
 # After a few divergences the draws are made again, with steps shorter by this factor.
 SHORTER = 0.5
-# Above this share of divergences, or this R-hat, more work will not bring a pass.
-HOPELESS_DIVERGENCES, HOPELESS_R_HAT = 0.05, 1.2
+# Above this share of divergences, or this R-hat, more draws will not bring a pass. A longer
+# warm-up may, and is tried once if the budget allows.
+HOPELESS_DIVERGENCES, HOPELESS_R_HAT, LONG_WARMUP = 0.05, 1.2, 1000
 # A dense metric pays while the warmup's longest window has several draws for each parameter.
 DENSE_METRIC = 25
 MORE_EFFORT = "NUTS stopped at the cost of a usual run. --effort 4 lets it work harder."
@@ -55,7 +56,7 @@ def _sample(model: Model, request: Request, starts: Matrix, metric: Array) -> At
     first, most = (min(int(count * effort), room) for count in (FIRST_DRAWS, MAX_DRAWS))
     acceptance = ACCEPTANCE if effort == 1 else CAREFUL_ACCEPTANCE
     parts = [run("Sampling with NUTS", starts, WARMUP, first, acceptance=acceptance)]
-    metric, step = parts[0].inverse_metric, parts[0].step_size
+    metric, step, rewarmed = parts[0].inverse_metric, parts[0].step_size, False
     work = model.size + sum(np.size(value) for value in model.data.values())
     budget = effort * max(BUDGET_DRAWS * parts[0].cost, FREE_WORK / work)
     while True:
@@ -64,7 +65,15 @@ def _sample(model: Model, request: Request, starts: Matrix, metric: Array) -> At
         attempt, wanted = _judge(model, request, parts)
         found, count = attempt.diagnostics, sum(part.points.shape[1] for part in parts)
         lost = found["divergences"] > HOPELESS_DIVERGENCES * found["draws"]
-        if not attempt.reasons or lost or found["r_hat"] > HOPELESS_R_HAT or count >= most:
+        if lost or found["r_hat"] > HOPELESS_R_HAT:
+            if rewarmed or budget < 2 * (LONG_WARMUP + first) * last.cost:
+                return attempt
+            # Each chain goes on from where it is, so that a second mode stays in view.
+            ends, careful = last.points[:, -1], CAREFUL_ACCEPTANCE
+            parts = [run("Warming up for longer", ends, LONG_WARMUP, first, acceptance=careful)]
+            metric, step, rewarmed = parts[0].inverse_metric, parts[0].step_size, True
+            continue
+        if not attempt.reasons or count >= most:
             return attempt
         if found["divergences"]:
             parts, step, least = [], SHORTER * step, first

@@ -54,7 +54,7 @@ def check_level(level: float) -> None:
 def estimate(fit: Fit, of: Of = None, level: float = 0.95) -> Estimates:
     """Summarise quantities under a fit. The default is those that it was fitted for."""
     check_level(level)
-    quantities, sample = select(fit.model, of or fit.of), fit.sample
+    quantities, sample = select(fit.model, fit.of if of is None else of), fit.sample
     if not len(sample):
         nothing = np.full(len(quantities), np.nan)
         empty = np.empty((0, len(quantities)))

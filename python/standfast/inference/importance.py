@@ -33,7 +33,7 @@ GOOD_EFFICIENCY = 0.45
 # With fewer of its draws inside the support, a proposal has nothing to adapt on.
 FEWEST_FINITE = 0.05
 # The sample may take 800 MB at most.
-MAX_VALUES = 100_000_000
+MAX_VALUES, MAX_DRAWS = 100_000_000, 2**21
 # A draw with less than this share of the top weight is dropped: Stan may not even constrain it.
 NEGLIGIBLE_WEIGHT = 1e-15
 
@@ -136,7 +136,7 @@ def importance_sample(
     if draws is None:
         return Attempt(method, failure="Stan rejects nearly all of its draws")
     least = plan.batch * request.effort
-    most = min(least * plan.batches, MAX_VALUES / draws.points[0].size)
+    most = min(least * plan.batches, MAX_VALUES / draws.points[0].size, MAX_DRAWS)
     while True:
         count, weights = len(draws.proposed), normalise(draws.cluster_log_ratios())
         failure, found = judge_weights(weights)

@@ -29,6 +29,8 @@ METHODS = {
 }
 # Stan's seeds are 32 bits, and room is left for those that are derived from this one.
 MAX_SEED = 2**31 - 1
+# A million draws, whose error is a thousandth of an sd.
+MAX_EFFORT = 1024
 
 
 def check_method(method: str) -> None:
@@ -62,8 +64,8 @@ def fit(
     check_method(method)
     if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
         raise InputError(f"The seed must be a whole number from 0 to {MAX_SEED}, not {seed}.")
-    if not 1 <= effort < np.inf:
-        raise InputError(f"The effort must be 1 or more, not {effort}.")
+    if not 1 <= effort <= MAX_EFFORT:
+        raise InputError(f"The effort must be from 1 to {MAX_EFFORT}, not {effort:g}.")
     run = getattr(import_module(f"standfast.inference.{METHODS[method]}"), f"fit_{method}")
     request = Request(int(seed), select(model, of), effort, start, settings)
     # Overflow at a wild trial point is routine, and each result is checked for being finite.
@@ -85,7 +87,13 @@ def refit(
     """Fit a variant of the model as `previous` was fitted, with the same random numbers."""
     seed = previous.seed if seed is None else seed
     return fit(
-        model, previous.asked, seed, of or previous.of, effort, previous, **previous.settings
+        model,
+        previous.asked,
+        seed,
+        previous.of if of is None else of,
+        effort,
+        previous,
+        **previous.settings,
     )
 
 

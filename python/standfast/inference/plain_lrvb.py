@@ -4,6 +4,7 @@ import numpy as np
 
 from standfast.errors import FitError, InputError
 from standfast.inference.approximation import check_approximation
+from standfast.inference.importance import MAX_VALUES
 from standfast.inference.lrvb import linear_response_fit
 from standfast.inference.modes import STARTS, find_modes, in_process, starting_points
 from standfast.inference.result import Fit, Request
@@ -35,7 +36,12 @@ def fit_lrvb(model: Model, request: Request) -> Fit:
     if response is None:
         raise FitError("The variational fit has no optimum. Use the method auto or nuts.")
     factor = np.linalg.cholesky(response.covariance)
-    half = rng.standard_normal((int(DRAWS * request.effort) // 2, model.size)) @ factor.T
+    half = (
+        rng.standard_normal(
+            (int(min(DRAWS * request.effort, MAX_VALUES / model.size)) // 2, model.size)
+        )
+        @ factor.T
+    )
     sample = Sample.mirrored(response.mean, half)
     check = check_approximation(model, sample, request.seed, request.quantities)
     engine = model.engine.name
