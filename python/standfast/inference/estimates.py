@@ -10,7 +10,7 @@ from standfast.arrays import Matrix, Vector
 from standfast.errors import InputError
 from standfast.inference.moments import CHUNK_VALUES, moments, without_rounding
 from standfast.inference.result import Fit
-from standfast.model.quantities import Of, Quantities, select
+from standfast.model.quantities import Of, Quantities, as_asked, select
 
 # A quantity is linear in the coordinates if its residual is this small a part of its sd.
 LINEAR_RESIDUAL = 1e-7
@@ -54,7 +54,7 @@ def check_level(level: float) -> None:
 def estimate(fit: Fit, of: Of = None, level: float = 0.95) -> Estimates:
     """Summarise quantities under a fit. The default is those that it was fitted for."""
     check_level(level)
-    quantities, sample = select(fit.model, fit.of if of is None else of), fit.sample
+    quantities, sample = select(fit.model, of if as_asked(of) else fit.of), fit.sample
     if not len(sample):
         nothing = np.full(len(quantities), np.nan)
         empty = np.empty((0, len(quantities)))

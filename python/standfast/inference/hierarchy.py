@@ -65,7 +65,8 @@ def choose_outer(
     ranked = np.lexsort((-score, ~constrained))
     score *= dense | in_border
     wanted = constrained | (score > GOVERNING)
-    if not wanted.any():
+    if not wanted.any() and model.size <= MAX_OUTER:
+        # With so few others, even a true scale changes their log determinant by little.
         wanted[score.argmax()] = score.max() > GOVERNING / 4
     return np.sort(ranked[wanted[ranked]][: min(MAX_OUTER, model.size - 1)])
 

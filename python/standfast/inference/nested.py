@@ -4,6 +4,7 @@ The outer coordinates come from a warped Student-t. The inner ones come from the
 conditional mode. The true density weights both, so the normal need not be exact.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -32,9 +33,12 @@ from standfast.model.model import Model
 PLAN = Plan(batch=512, pilot=128, efficiency=0.15)
 # Inner draws cost no Hessian, so each outer draw gets two mirrored pairs.
 INNER_PAIRS = 2
-# With more colours, a Hessian for each draw would cost as much as NUTS. One Hessian then serves
-# all draws, up to the size at which a dense matrix is too slow to factor.
-MAX_COLOURS, MAX_DENSE, LBFGS_GRADIENTS = 48, 2500, 600
+# Past a few colours, one Hessian for all draws is tried first, up to the size at which a dense
+# matrix is too slow to factor. Past the most, a Hessian for each draw costs as much as NUTS.
+FEW_COLOURS, MAX_COLOURS, MAX_DENSE = 48, 100, 2500
+# A normal over the scales too can miss a funnel, unless its weights are nearly even.
+JOINT_EFFICIENCY = 0.7
+LBFGS_GRADIENTS = 600
 # A Hessian within two sds of the conditional mode, in all, is good enough to draw from.
 NEAR, NEAR_STEPS = 4.0, 8
 # Draws that estimate how far the conditional mean lies from the mode.
@@ -54,24 +58,16 @@ CHUNK_VALUES = 500_000
 def sample_nested(
     model: Model, request: Request, starts: Matrix, rng: np.random.Generator
 ) -> Attempt:
-    try:
-        with progress.step("Finding the hierarchy"):
-            hierarchy, covariance = _find_hierarchy(model, starts, rng)
-            centre = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
-            skew = _skew(hierarchy, centre, rng)
-            _refuse_rivals(hierarchy, centre, starts)
-            warp, cost = _warp(hierarchy, covariance)
-    except _Unsuited as unsuited:
-        return Attempt("nested", failure=str(unsuited))
-    extend, sd = _Extension(hierarchy, warp, centre, skew, rng), np.sqrt(np.diag(covariance))
-    proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
-    affordable = MAX_GRADIENTS / (PLAN.batch * (cost + INNER_PAIRS))
-    plan = replace(PLAN, batches=float(np.clip(affordable, 3, PLAN.batches)))
-    attempt = importance_sample("nested", model, request, proposal, extend, plan, rng)
-    found = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
-    attempt = replace(attempt, diagnostics={**attempt.diagnostics, **found})
-    if extend.unusable > MOST_UNUSABLE * extend.count:
-        return replace(attempt, failure="the inner coordinates often have no normal approximation")
+    failure = "there is only one parameter" if model.size == 1 else "too many parameters interact"
+    attempt = Attempt("nested", failure=failure)
+    with progress.step("Looking for a hierarchy"):
+        for hierarchy, plan in _candidates(model, starts, rng) if model.size > 1 else ():
+            try:
+                attempt = _sample(hierarchy, request, plan, starts, rng)
+            except _Unsuited as unsuited:
+                attempt = Attempt("nested", failure=str(unsuited))
+            if not attempt.failure:
+                break
     return attempt
 
 
@@ -79,27 +75,46 @@ class _Unsuited(Exception):
     """Why this posterior is not one for the rung."""
 
 
-def _find_hierarchy(
+def _candidates(
     model: Model, starts: Matrix, rng: np.random.Generator
-) -> tuple[Hierarchy, Matrix]:
-    """Return the hierarchy at its peak, with the covariance of the outer coordinates."""
-    if model.size == 1:
-        raise _Unsuited("there is only one parameter")
+) -> Iterator[tuple[Hierarchy, Plan]]:
+    """Yield the ways to split the coordinates that are worth a try, the cheaper first."""
     # Near the origin, yet with no coordinate at zero, where a product would hide its factors.
     near = starts[:1] / 4
     point = near[0] if np.isfinite(model.gradient(near)[1]).all() else starts[0]
     neighbours = find_neighbours(model, point)
     whole = arrange(neighbours)
     if whole.colours > MAX_DENSE:
-        raise _Unsuited("too many parameters interact")
+        return
     scale = conditional_scale(model, whole, point, np.ones(model.size))
     outer = choose_outer(model, whole, point, scale, rng)
     shape = arrange(neighbours, outer.tolist())
-    if shape.colours > MAX_COLOURS:
-        outer, shape, point = outer[:0], whole, _climb(model, point)
-    if (peak := find_peak(Hierarchy(model, outer, shape, point, scale))) is None:
+    if shape.colours > FEW_COLOURS:
+        plan = replace(PLAN, efficiency=JOINT_EFFICIENCY) if len(outer) else PLAN
+        yield Hierarchy(model, outer[:0], whole, _climb(model, point), scale), plan
+    if shape.colours <= (MAX_COLOURS if len(outer) else FEW_COLOURS):
+        yield Hierarchy(model, outer, shape, point, scale), PLAN
+
+
+def _sample(
+    hierarchy: Hierarchy, request: Request, plan: Plan, starts: Matrix, rng: np.random.Generator
+) -> Attempt:
+    if (peak := find_peak(hierarchy)) is None:
         raise _Unsuited("the marginal density has no clear peak")
-    return peak
+    hierarchy, covariance = peak
+    centre = hierarchy.at(hierarchy.anchor[None, hierarchy.outer])
+    skew = _skew(hierarchy, centre, rng)
+    _refuse_rivals(hierarchy, centre, starts)
+    warp, cost = _warp(hierarchy, covariance)
+    extend, sd = _Extension(hierarchy, warp, centre, skew, rng), np.sqrt(np.diag(covariance))
+    proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
+    affordable = MAX_GRADIENTS / (plan.batch * (cost + INNER_PAIRS))
+    plan = replace(plan, batches=float(np.clip(affordable, 3, plan.batches)))
+    attempt = importance_sample("nested", hierarchy.model, request, proposal, extend, plan, rng)
+    if extend.unusable > MOST_UNUSABLE * extend.count:
+        raise _Unsuited("the inner coordinates often have no normal approximation")
+    found = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
+    return replace(attempt, diagnostics={**attempt.diagnostics, **found})
 
 
 def _warp(hierarchy: Hierarchy, covariance: Matrix) -> tuple[Warp, float]:
