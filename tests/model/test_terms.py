@@ -45,3 +45,19 @@ parameters { real mu; real<lower=0> s; vector[N] z; }
 )
 def test_roles(body, roles):
     assert [t.role for t in find_terms(parse(f"{HEAD} model {{ {body} }}"))] == roles.split()
+
+
+@pytest.mark.parametrize(
+    ("effects", "role"),
+    [
+        ("fma(t, z, m)", "layer"),
+        ("m + t * cumulative_sum(z)", "layer"),
+        ("m + (z - mean(z)) * t", "layer"),
+        ("t * exp(z)", "prior"),
+        ("t * (z + m)", "prior"),
+    ],
+)
+def test_the_twin_of_a_layer_in_other_spellings(effects, role):
+    code = f"""data {{ vector[3] y; }} parameters {{ real m; real<lower=0> t; vector[3] z; }}
+    model {{ z ~ std_normal(); y ~ normal({effects}, 1); }}"""
+    assert find_terms(parse(code))[0].role == role

@@ -147,6 +147,7 @@ def test_the_end_of_a_wide_uniform_moves_a_narrow_posterior(declared, upper):
     row = table(code, {"L": 0, "U": upper}, effort=4, check=True)["t", "L"]
     exact = slope(lambda lower: stats.truncnorm((lower - 0.1) / 0.2, np.inf, 0.1, 0.2).mean(), 0)
     assert_near(row, exact, 0.05)
+    assert row["step"] < 1
 
 
 def test_a_location_and_a_scale_in_one_array_each_step_by_the_scale():

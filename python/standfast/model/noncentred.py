@@ -11,6 +11,7 @@ from standfast.model.syntax import (
     Call,
     Index,
     Jump,
+    Literal,
     Name,
     Node,
     Operation,
@@ -21,6 +22,7 @@ from standfast.model.syntax import (
 )
 
 _PRODUCTS = ("diag_pre_multiply", "diag_post_multiply")
+_LINEAR = {*"+-('", "sum", "mean", "cumulative_sum", "append_row", *RESHAPING}
 _LINKS = ("exp", "inv_logit", "Phi", "Phi_approx", "tanh")
 
 
@@ -54,6 +56,10 @@ def _flatten(node: Node, operators: tuple[str, ...]) -> list[Node]:
             pending.extend(reversed(node.operands))
         elif isinstance(node, Call) and node.name in (*operators, "transpose"):
             pending.extend(reversed(node.arguments))
+        elif isinstance(node, Call) and node.name == "fma":
+            # As a summand, fma(a, b, c) stands for the product a * b.
+            parts += [node] * ("+" in operators)
+            pending.extend(node.arguments[2:] if "+" in operators else node.arguments[1::-1])
         else:
             parts.append(node)
     return parts
@@ -118,9 +124,27 @@ def _unlinked(node: Node) -> Node:
 def _scaled(flow: Flow, product: Node) -> Iterator[tuple[str, list[Node]]]:
     """Yield each parameter that is a factor of a product, with the other factors."""
     factors = _factors(product)
-    for z in dict.fromkeys(map(bare, factors)):
-        if z is not None and z in flow.parameters:
-            yield z, [factor for factor in factors if bare(factor) != z]
+    bases = [_base(flow, factor) for factor in factors]
+    for z in filter(None, dict.fromkeys(bases)):
+        yield z, [factor for factor, base in zip(factors, bases, strict=True) if base != z]
+
+
+def _base(flow: Flow, factor: Node) -> str | None:
+    """Return the parameter that a factor is, or is a centring or a running sum of."""
+    if (name := bare(factor)) in flow.parameters:
+        return name
+    found = set()
+    for node in flow.expressions(factor):
+        if isinstance(node, Name):
+            found |= {node.name} - flow.values.keys()
+        elif not isinstance(node, Index | Literal) and _operation(node) not in _LINEAR:
+            return None
+    z = found.pop() if len(found) == 1 else None
+    return z if z in flow.parameters and not flow.types[z].is_scalar else None
+
+
+def _operation(node: Node) -> str:
+    return node.name if isinstance(node, Call) else getattr(node, "operator", "")
 
 
 @lru_cache(maxsize=8)

@@ -11,6 +11,7 @@ import numpy as np
 
 from standfast.arrays import Indices, Vector
 from standfast.inference.estimates import Estimates
+from standfast.model.auxiliary import auxiliary_parameters
 from standfast.model.dataflow import trace
 from standfast.model.parser import parse
 from standfast.model.terms import find_terms
@@ -153,7 +154,7 @@ def _can_cross(estimates: Estimates, threshold: float) -> Indices:
 
 
 def _group_effects(estimates: Estimates) -> Indices:
-    """Return which quantities are the effects of a hierarchy's groups.
+    """Return which quantities are the effects of a hierarchy's groups, or serve the sampler.
 
     Each rests on its own few rows, so its sign is fragile, and that is no news.
     """
@@ -161,4 +162,5 @@ def _group_effects(estimates: Estimates) -> Indices:
     program = parse(model.code)
     layers = [term for term in find_terms(program) if term.role == "layer"]
     effects = trace(program).sources(*(law.outcome for t in layers for law in t.densities))
+    effects.update(auxiliary_parameters(model.code))
     return np.array(["[" in label and label.partition("[")[0] in effects for label in labels])

@@ -27,7 +27,6 @@ SENSITIVE = 0.05
 CLEAR_OF_NOISE = 3.0
 # Values sorted at once.
 CHUNK_VALUES = 1_000_000
-WHOLES = ("prior", "likelihood")
 COLUMNS = ("quantity", "component", "derivative", "mcse", "shift", "sd_derivative", "reliable")
 
 

@@ -19,7 +19,6 @@ from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import InputError, StandfastError
 from standfast.inference.estimates import Estimates
 from standfast.model.dataflow import trace
-from standfast.model.distributions import SIDES
 from standfast.model.exponents import Component, find_components
 from standfast.model.hyperparameters import Direction, Hyperparameter, find_hyperparameters, skip
 from standfast.model.model import Model
@@ -30,7 +29,7 @@ from standfast.progress import step as progress
 from standfast.robustness import scores
 from standfast.robustness.derivatives import Derivatives, by_covariance, differentiate
 from standfast.robustness.scores import DirectTerm, Scores
-from standfast.robustness.steps import find_step, find_wall
+from standfast.robustness.steps import find_step, find_wall, gap
 
 # Draws that size the steps and fit the control variates, and those at which copies are checked.
 PILOT, CHECKS = 256, 4
@@ -193,10 +192,7 @@ class _Job:
         if subject.use.wall:
             at = partial(self._log_density, subject.direction, self.pilot)
             return find_wall(lambda steps: at(steps * step))
-        bounded = self._draws.get(subject.use.outcome or "") if subject.use.kind in SIDES else None
-        if bounded is None:
-            return False, np.inf
-        return False, np.median(np.abs(bounded - subject.value), axis=0).min(initial=np.inf) / step
+        return False, gap(subject, self._draws) / step
 
     def _direct(self, moved: scores.Moved) -> DirectTerm:
         return DirectTerm(moved, self.pilot, self._rough, self.estimates.sd)

@@ -21,6 +21,9 @@ CURVATURE_RANGE = (1e-6, 1e-1)
 ROUNDING = 1e-13
 # Each try changes the distance tenfold, so this covers any units.
 MAX_TRIES = 30
+# A bound steps by at most this many times its distance from the draws. The whole of a wide range
+# would carry a local slope, and its noise, over hundreds of sds.
+MOST_GAPS = 3.0
 # A wall is looked for within this many steps, and placed to 10% by so many bisections.
 WALL_REACH, BISECTIONS = 0.25, 8
 # A jump counts if the score misses this share of the change over this many steps. For a smooth
@@ -54,9 +57,9 @@ def find_step(
     elif kind == "off-diagonal":
         step = np.sqrt(abs(values[0] * values[1])).mean() / 2 if complete else None
     elif kind in SIDES and complete:
-        step = abs(_own(hyper, values[0]) - hyper.value)
-    elif kind in SIDES and (outcome := draws.get(hyper.use.outcome or "")) is not None:
-        step = np.sqrt(np.median((outcome - hyper.value) ** 2, axis=0)).min(initial=np.inf)
+        step = min(abs(_own(hyper, values[0]) - hyper.value), MOST_GAPS * gap(hyper, draws))
+    elif kind in SIDES and hyper.use.outcome in draws:
+        step = gap(hyper, draws)
     elif kind == "probability":
         step = size * (1 - size)
     elif kind == "skew":
@@ -64,6 +67,13 @@ def find_step(
     elif kind == "unknown" and not _is_scale(flow, hyper, profile):
         step = None
     return float(step if step and 0 < step < np.inf else _by_curvature(profile, size) or size or 1)
+
+
+def gap(hyper: Hyperparameter, draws: Mapping[str, Matrix]) -> float:
+    """Return the median distance of the draws from a bound, for the element that is nearest."""
+    if hyper.use.kind not in SIDES or (outcome := draws.get(hyper.use.outcome or "")) is None:
+        return np.inf
+    return float(np.median(np.abs(outcome - hyper.value), axis=0).min(initial=np.inf))
 
 
 def find_wall(profile: Profile) -> tuple[bool, float]:
