@@ -12,54 +12,42 @@ import argparse
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cmdstanpy
+from measure import python, timed
 
 import standfast as sf
-from standfast.inference.cmdstan import executable_for
 from standfast.toolchain.cmdstan import find_cmdstan
 
-TODAY = """
-import sys, cmdstanpy
-model = cmdstanpy.CmdStanModel(sys.argv[1], cpp_options={"PRECOMPILED_HEADERS": "true"})
-model.sample(sys.argv[2], seed=1, show_progress=False).draws()
-"""
-NOT_TRUSTED = 3
 
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def process(words: list[object], env: dict[str, str]) -> None:
-    done = subprocess.run([sys.executable, *map(str, words)], env=env, capture_output=True)
-    if done.returncode not in (0, NOT_TRUSTED):
-        sys.exit(done.stderr.decode())
+def today(program: str, data: str) -> None:
+    """Compile a program with CmdStan, which is built, and draw from it."""
+    cmdstan = find_cmdstan()
+    os.environ.update(cmdstan.env, CMDSTAN=str(cmdstan.home))
+    model = cmdstanpy.CmdStanModel(program, cpp_options={"PRECOMPILED_HEADERS": "true"})
+    model.sample(data, seed=1, show_progress=False).draws()
 
 
 def measure(program: Path) -> tuple[float, float, float, float, int]:
-    data, cmdstan = program.with_suffix(".json"), find_cmdstan()
+    from standfast.inference.cmdstan import executable_for
+
+    data, wall = program.with_suffix(".json").resolve(), partial(timed, clock=time.perf_counter)
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copy(program, Path(folder) / "model.stan")
-        theirs = {**cmdstan.env, "CMDSTAN": str(cmdstan.home)}
-        ours = {**os.environ, "STANDFAST_CACHE": str(Path(folder) / "cache")}
-        today = seconds(lambda: process(["-c", TODAY, copy, data], theirs))
-        audit = seconds(lambda: process(["-m", "standfast", "audit", program, data], ours))
+        script = f"import cmdstan; cmdstan.today({str(copy)!r}, {str(data)!r})"
+        theirs = python(["-c", script], cwd=Path(__file__).parent)
+        empty = {**os.environ, "STANDFAST_CACHE": str(Path(folder) / "cache")}
+        audit = python(["-m", "standfast", "audit", program, data], env=empty)
         compiled = cmdstanpy.CmdStanModel(exe_file=Path(folder) / "model")
         with cmdstanpy.disable_logging():
-            plain = seconds(lambda: compiled.sample(data, seed=1, show_progress=False).draws())
+            _, plain = wall(lambda: compiled.sample(data, seed=1, show_progress=False).draws())
     executable_for(sf.Model(program, data))
-    fits = []
-    nuts = seconds(lambda: fits.append(sf.fit(sf.Model(program, data), "nuts")))
-    return today, audit, plain, nuts, len(fits[0].sample)
+    fit, nuts = wall(lambda: sf.fit(sf.Model(program, data), "nuts"))
+    return theirs.seconds, audit.seconds, plain, nuts, len(fit.sample)
 
 
 def main() -> None:
@@ -75,10 +63,10 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios, within = [], 0
     for program in (programs[index * len(programs) // count] for index in range(count)):
-        today, audit, plain, nuts, draws = measure(program)
-        ratios.append(today / audit)
+        theirs, audit, plain, nuts, draws = measure(program)
+        ratios.append(theirs / audit)
         within += nuts - plain <= max(2, 0.1 * plain)
-        cells = f"{today:.1f} s | {audit:.2f} s | {ratios[-1]:.1f} | {plain:.2f} s | {nuts:.2f} s"
+        cells = f"{theirs:.1f} s | {audit:.2f} s | {ratios[-1]:.1f} | {plain:.2f} s | {nuts:.2f} s"
         print(f"| {program.stem} | {cells} | {draws:,} |", flush=True)
     print(f"\nThe audit is {statistics.median(ratios):.1f} times faster at the median.")
     print(f"Our `nuts` adds at most 10% or 2 s in {within} of {count} cases.")

@@ -9,14 +9,13 @@ gets fewer rows. Errors are against the closed form, relative to the size of the
 """
 
 import argparse
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from measure import peak_megabytes
 
 import standfast as sf
 from standfast.errors import StandfastError
@@ -87,8 +86,7 @@ def simulate(rows: int) -> dict:
 def measure(route: str, rows: int) -> str:
     data = simulate(rows)
     fit, added, derivatives = (ours if route == "standfast" else peer)(data)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    peak = peak_megabytes()
     solver = np.linalg.pinv(data["X"])
     exact = solver * (data["y"] - data["X"] @ (solver @ data["y"]))
     error = np.linalg.norm(derivatives - exact) / np.linalg.norm(exact)
