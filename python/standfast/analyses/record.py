@@ -79,7 +79,7 @@ def describe_run(
 
         cmdstan = existing_cmdstan()
         versions["cmdstan"] = cmdstan.release if cmdstan else ""
-    run = {
+    run: dict[str, Any] = {
         "options": dict(options),
         "seed": seed,
         "versions": {n: v for n, v in versions.items() if v},

@@ -9,7 +9,7 @@ from standfast.arrays import Matrix
 from standfast.inference.response import Response
 from standfast.inference.sample import Sample
 from standfast.model.model import Model
-from standfast.model.quantities import Of, Quantities, as_asked
+from standfast.model.quantities import Of, Quantities
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -71,7 +71,7 @@ class Fit:
 
         from standfast.inference.estimates import estimate
 
-        found = estimate(self, of if isinstance(of, Quantities) else as_asked(of), level)
+        found = estimate(self, of, level)
         if self.trusted and found.reasons:
             warnings.warn(f"This summary is not trusted. {' '.join(found.reasons)}", stacklevel=2)
         frame = DataFrame(found.rows()).set_index("quantity", drop=False)

@@ -36,7 +36,9 @@ def misshapen(
 def _evaluate(
     nodes: list[Node], program: Program, data: Mapping[str, Any], data_json: Callable[[], str]
 ) -> dict[Node, int]:
-    sizes = {node: int(data[node.name]) for node in nodes if isinstance(node, Name)}
+    sizes: dict[Node, int] = {
+        node: int(data[node.name]) for node in nodes if isinstance(node, Name)
+    }
     sizes |= {node: int(value) for node in nodes if (value := number(node)) is not None}
     if rest := [node for node in nodes if node not in sizes]:
         values = ", ".join(program.source(node) for node in rest)

@@ -1,7 +1,7 @@
 """What the sections and plots on rows and groups look up in a result."""
 
 from standfast.report.blocks import Result, Row
-from standfast.report.facts import focus, option, posterior_of, spread
+from standfast.report.facts import focus, main_quantities, option, posterior_of, spread
 from standfast.report.words import exists
 
 
@@ -40,7 +40,8 @@ def shared_groups(result: Result) -> list[tuple[float, Row]]:
 def leading(result: Result, entries: list[tuple[float, Row]]) -> str | None:
     """Return the quantity that was asked for first, else the most fragile, else the most moved."""
     claims = sorted(result.get("overturn", ()), key=lambda claim: len(claim["observations"]))
-    named = next((row["quantity"] for row in (*claims, *result.get("withstood", ()))), None)
+    main, rows = main_quantities(result), (*claims, *result.get("withstood", ()))
+    named = next((row["quantity"] for row in rows if row["quantity"] in main), None)
     if option(result, "of") or result.get("kind") == "trials":
         named = focus(result)
     if any(row["quantity"] == named for _, row in entries):
