@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import standfast as sf
+from standfast.cli.demo import EFFORT
 from standfast.report.blocks import Figure
 from standfast.report.figures import save_figure
 from standfast.report.plots.prior import plot_shifts
 from standfast.studies.microcredit.model import demo_model
 
-audit = sf.audit(demo_model(), of="tau")
+audit = sf.audit(demo_model(), of="tau", effort=EFFORT)
 tau = audit.result["posterior"][0]
 
 

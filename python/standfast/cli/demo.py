@@ -2,6 +2,9 @@
 
 from standfast.cli import common
 
+# Draws are cheap here, and the smaller derivatives need them.
+EFFORT = 4
+
 
 def command(
     seed: common.Seed = 1, json_file: common.JsonFile = None, report_file: common.ReportFile = None
@@ -12,6 +15,6 @@ def command(
 
     model = demo_model()
     common.check_outputs(model.files, json_file, report_file)
-    result = audit(model, "tau", seed=seed).result
+    result = audit(model, "tau", seed=seed, effort=EFFORT).result
     common.deliver(result, json_file, report_file)
     common.exit_with_verdict(result)

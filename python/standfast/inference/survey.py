@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from standfast.arrays import Array, Matrix, Vector
-from standfast.inference.modes import STARTS, Mode, find_modes
+from standfast.inference.modes import STARTS, Mode, constrained_coordinates, find_modes
 from standfast.inference.moments import named
 from standfast.inference.optimise import SINGULAR
 from standfast.inference.sample import Sample
@@ -14,6 +14,10 @@ from standfast.model.model import Model
 # In posterior sds. At this spacing, a ray through a second mode of like width is seen to rise.
 RADII = 5 * 1.8 ** np.arange(7)
 MAX_DIRECTIONS = 32
+# Near such a mode, the fall shrinks to this share of the one before, or less.
+RISE = 0.8
+# A scale is wild at e⁵ times its value.
+WILD = 5.0
 # From here on the draws say nothing, and mass that adds this share to a variance fails them.
 FAR_RADIUS, FAR_VARIANCE = 15.0, 0.05
 # A ray that hardly falls is followed these many times further. Its mass is infinite if it then
@@ -48,45 +52,56 @@ def survey(model: Model, sample: Sample, modes: tuple[Mode, ...]) -> Survey:
     weighted = offsets.T * sample.weights
     covariances = weighted @ sample.points - np.outer(weighted.sum(axis=1), mean)
     directions = covariances / np.sqrt(np.sum(weighted * offsets.T, axis=1))[:, None]
-    directions = np.concatenate([directions, -directions])
-    rays = mean + directions[:, None] * RADII[:, None]
-    heights = model.log_density(np.vstack([mean, rays.reshape(-1, model.size)]))
-    if not np.isfinite(heights[0]):
+    axes = np.zeros_like(directions)
+    axes[np.arange(len(chosen)), chosen] = directions[np.arange(len(chosen)), chosen]
+    rays = mean + np.vstack([directions, -directions, axes, -axes])[:, None] * RADII[:, None]
+    falls = _falls(model, mean, rays)
+    if falls is None:
         return Survey(modes, _several_modes(model, sample, modes))
-    top, heights = heights[0], heights[1:].reshape(len(directions), -1) - heights[0]
 
     def name(ray: int) -> str:
         return _moved(model, mean, np.arange(model.size) == chosen[ray % len(chosen)])
 
-    rises = np.diff(heights, axis=1) > 1
+    rises = np.isfinite(falls[:, :-1]) & (falls[:, 1:] < RISE * falls[:, :-1] - 1)
     if rises.any() and any(mode.proper for mode in modes):
-        highest = np.argsort(-heights[:, 1:][rises])[:STARTS]
+        highest = np.argsort(falls[:, 1:][rises])[:STARTS]
         modes = find_modes(model, rays[:, 1:][rises][highest], modes)
-    axes = np.zeros((len(chosen), model.size))
-    axes[np.arange(len(chosen)), chosen] = np.abs(directions[np.arange(len(chosen)), chosen])
-    if plateau := _plateau(model, mean, top, np.vstack([directions, axes, -axes])):
-        ray, depth = plateau
-        return Survey(modes, (_improper(name(ray)),), improper=depth < SHALLOW_PLATEAU)
-    far = (heights + 3 * np.log(RADII))[:, RADII > FAR_RADIUS].max(axis=1)
+    for ray in np.flatnonzero((falls[:, -1] < falls[:, -2] + 1) & (falls[:, -1] < DEEP_PLATEAU)):
+        if _is_plateau(model, mean, rays[ray, -1], falls[ray, -2:]):
+            return Survey(modes, (_improper(name(ray)),), improper=falls[ray, -1] < SHALLOW_PLATEAU)
+    far = (3 * np.log(RADII) - falls)[:, RADII > FAR_RADIUS].max(axis=1)
     long_tail = name(far.argmax()) if far.max() > np.log(FAR_VARIANCE) else None
     return Survey(modes, _several_modes(model, sample, modes), long_tail)
 
 
-def _plateau(
-    model: Model, mean: Vector, top: float, directions: Matrix
-) -> tuple[int, float] | None:
-    """Return a direction in which the density stops falling, and how far it fell first."""
-    points = mean + directions[:, None] * RADII[-2:, None]
-    near, far = (top - model.log_density(points.reshape(-1, model.size))).reshape(-1, 2).T
-    for ray in np.flatnonzero((far < near + 1) & (far < DEEP_PLATEAU)):
-        beyond = top - model.log_density(mean + np.outer(REACHES * RADII[-1], directions[ray]))
-        # Stan rejects where exp() overflows, which is no sign that the density falls.
-        finite = np.isfinite(beyond)
-        falls = np.concatenate([[near[ray], far[ray]], beyond[finite]])
-        slow = finite.all() and falls[-1] - falls[-2] < 1.05 * np.log(REACHES[-1] / REACHES[-2])
-        if slow or falls[-1] - falls[-2] < LEVEL:
-            return int(ray), float(falls[-1] if not slow else far[ray])
-    return None
+def _falls(model: Model, mean: Vector, rays: Array) -> Matrix | None:
+    """Return how far the log density has fallen along each ray; None if Stan rejects the mean.
+
+    The second half of the rays are axes, which serve only to find a plateau. A ray that is already
+    deep is not followed to wild scales, where an ODE solver would take seconds.
+    """
+    falls, near = np.full(rays.shape[:2], np.inf), int(np.argmax(RADII > FAR_RADIUS))
+    regression = (np.arange(len(rays)) < len(rays) // 2)[:, None]
+    first = (np.arange(len(RADII)) == near) | (regression & (np.arange(len(RADII)) < near))
+    heights = model.log_density(np.vstack([mean, rays[first]]))
+    if not np.isfinite(heights[0]):
+        return None
+    falls[first] = heights[0] - heights[1:]
+    constrained = constrained_coordinates(model, mean)
+    tame = np.abs(rays[..., constrained] - mean[constrained]).max(axis=2, initial=0) < WILD
+    rest = (RADII[near] < RADII) & ((falls[:, near, None] < DEEP_PLATEAU) | (regression & tame))
+    falls[rest] = heights[0] - model.log_density(rays[rest])
+    return falls
+
+
+def _is_plateau(model: Model, mean: Vector, end: Vector, last_falls: Vector) -> bool:
+    """Follow a level ray past its `end`, and say whether its mass is infinite."""
+    heights = model.log_density(mean + np.outer([1, *REACHES], end - mean))
+    beyond = last_falls[-1] + heights[0] - heights[1:]
+    # Stan rejects where exp() overflows, which is no sign that the density falls.
+    finite = np.isfinite(beyond)
+    step = np.diff(np.concatenate([last_falls, beyond[finite]]))[-1]
+    return bool(step < (1.05 * np.log(REACHES[-1] / REACHES[-2]) if finite.all() else LEVEL))
 
 
 def flat_direction(model: Model, mode: Mode) -> str | None:
