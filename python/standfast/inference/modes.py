@@ -26,8 +26,6 @@ MAX_MOVE = 4.0
 TOLERANCE, STALLED = 1e-2, 0.25
 # Two ends of a climb within one sd of each other are one mode.
 SAME_MODE = 1.0
-# A peak this far below a known one would need e²⁰ times its volume to matter.
-HOPELESS = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +83,7 @@ def constrained_coordinates(model: Model, point: Vector) -> Array:
 def find_modes(model: Model, starts: Matrix, known: tuple[Mode, ...] = ()) -> tuple[Mode, ...]:
     """Climb from each start. Return the distinct ends, proper modes first, by their mass."""
     modes = list(known)
-    floor = max((mode.log_density for mode in known if mode.proper), default=-np.inf) - HOPELESS
-    for end in sorted(_climb(model, starts, floor), key=lambda mode: -mode.log_density):
+    for end in sorted(_climb(model, starts), key=lambda mode: -mode.log_density):
         if all(mode.squared_distances(end.point) > SAME_MODE for mode in modes if mode.proper):
             modes.append(end)
     if len(modes) == 1:
@@ -94,11 +91,8 @@ def find_modes(model: Model, starts: Matrix, known: tuple[Mode, ...] = ()) -> tu
     return tuple(sorted(modes, key=lambda m: (not m.proper, -m.log_mass if m.proper else 0)))
 
 
-def _climb(model: Model, starts: Matrix, floor: float) -> list[Mode]:
-    """Take Newton steps from all starts at once, since a batch costs little more than a point.
-
-    A climb ends early if four times its predicted gain would leave it below `floor`.
-    """
+def _climb(model: Model, starts: Matrix) -> list[Mode]:
+    """Take Newton steps from all starts at once, since a batch costs little more than a point."""
     points, scale, ends = starts, np.ones(starts.shape), []
     limit = np.where(constrained_coordinates(model, starts[0]), MAX_MOVE, np.inf)
     for iteration in range(MAX_ITERATIONS + 1):
@@ -112,11 +106,7 @@ def _climb(model: Model, starts: Matrix, floor: float) -> list[Mode]:
         inverse, positive = absolute_inverse(curvature)
         steps = (inverse @ gradients[..., None])[..., 0]
         decrement = np.sum(steps * gradients, axis=1)
-        going = (
-            (decrement > TOLERANCE)
-            & (values + 2 * decrement > floor)
-            & (iteration < MAX_ITERATIONS)
-        )
+        going = (decrement > TOLERANCE) & (iteration < MAX_ITERATIONS)
         ahead, searching = points.copy(), np.flatnonzero(going)
         for lengths in LENGTHS:
             if len(searching):
