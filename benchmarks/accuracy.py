@@ -51,7 +51,11 @@ def measure(program: Path, reference: dict, seeds: int, metrics: list[str]) -> l
                 "mean": mean,
                 "sd": sd,
             }
-            | {"seconds": seconds, **{metric: peers[metric] / seconds for metric in metrics}}
+            | {
+                "seed": seed,
+                "seconds": seconds,
+                **{metric: peers[metric] / seconds for metric in metrics},
+            }
         )
     return runs
 
@@ -66,9 +70,9 @@ def summarise(runs: list[dict], metrics: list[str]) -> None:
     print(f"Trusted with no NUTS: {len(quick)}.")
     print(f"Median CPU time: {np.median([run['seconds'] for run in runs]):.4f} s.")
     for metric in metrics:
-        whole = [run for run in runs if run["method"] != "(none)"]
+        whole = [run for run in runs if run["seed"] == 1]
         every, fast = ([run[metric] for run in some] for some in (whole, quick))
-        print(f"NUTS ({metric}) over ours, median: {np.median(every):.1f} on all fits,", end=" ")
+        print(f"NUTS ({metric}) over ours, median: {np.median(every):.1f} on all cases,", end=" ")
         print(f"{np.median(fast):.1f} on those with no NUTS.")
         if costs := [1 / run[metric] for run in runs if run["method"] == "nuts"]:
             print(f"  Where we end in NUTS, we cost {np.median(costs):.2f} of it at the", end=" ")

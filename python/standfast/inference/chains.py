@@ -1,6 +1,7 @@
 """NUTS in this process: started from what the cheaper rungs learned, and stopped when enough."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def sample_chains(model: Model, request: Request, starts: Matrix, guide: Sample 
 def _sample(model: Model, request: Request, starts: Matrix, metric: Array) -> Attempt:
     rng, effort = np.random.default_rng(request.seed), request.effort
 
-    def run(label: str, starts: Matrix, warmup: int, draws: int, **tuning: float) -> Chains:
+    def run(label: str, starts: Matrix, warmup: int, draws: int, **tuning: Any) -> Chains:
         with progress.step(label, CHAINS * (warmup + draws)) as advance:
             length = {"warmup": warmup, "draws": draws, "seed": int(rng.integers(2**31))}
             return run_nuts(in_process(model), starts, metric, advance=advance, **length, **tuning)

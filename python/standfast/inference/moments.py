@@ -74,7 +74,7 @@ class Moments:
 
 def named(labels: Sequence[str], which: Array, most: int = 3) -> str:
     """Return the first few chosen labels as words."""
-    names = [labels[index] for index in np.flatnonzero(which)]
+    names = [labels[index] for index in np.flatnonzero(which).tolist()]
     shown = names if len(names) <= most else [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
@@ -109,7 +109,7 @@ def moments(sample: Sample, values: Matrix) -> Moments:
 
 def _moments(sample: Sample, values: Matrix) -> tuple[Array, ...]:
     values = without_rounding(values)
-    undefined = ~np.isfinite(values).all(axis=0)
+    undefined = np.any(~np.isfinite(values), axis=0)
     # Measured from one draw, a constant has an sd of exactly zero.
     shifted = values - values[0]
     offset = sample.mean(shifted)

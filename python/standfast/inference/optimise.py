@@ -83,7 +83,7 @@ def absolute_inverse(hessians: Array) -> tuple[Array, Array]:
 
     `hessians` is one matrix or a stack. One that is not finite is taken as the identity.
     """
-    finite = np.isfinite(hessians).all(axis=(-2, -1))
+    finite = np.asarray(np.isfinite(hessians).all(axis=(-2, -1)))
     if not finite.all():
         hessians = np.where(finite[..., None, None], hessians, np.eye(hessians.shape[-1]))
     diagonal = np.abs(np.diagonal(hessians, 0, -2, -1))

@@ -51,7 +51,8 @@ def find_neighbours(model: Model, point: Vector) -> list[list[int] | None]:
         changed = _changes(model, point, np.arange(size), size)
         changed |= changed.T
         hubs = changed.sum(axis=0) > MAX_NEIGHBOURS
-        return _lists(*np.nonzero(changed & ~hubs & ~hubs[:, None]), hubs)
+        rows, columns = np.nonzero(changed & ~hubs & ~hubs[:, None])
+        return _lists(rows, columns, hubs)
     # Two primes pin down a neighbour by its residues, and two more weed out false pairs.
     primes = _primes(max(int(np.sqrt(size)) + 1, 2 * MAX_NEIGHBOURS), 4)
     everyone = np.arange(size)

@@ -59,7 +59,7 @@ def survey(model: Model, sample: Sample, modes: tuple[Mode, ...]) -> Survey:
     if falls is None:
         return Survey(modes, _several_modes(model, sample, modes))
 
-    def name(ray: int) -> str:
+    def name(ray: np.integer) -> str:
         return _moved(model, mean, np.arange(model.size) == chosen[ray % len(chosen)])
 
     rises = np.isfinite(falls[:, :-1]) & (falls[:, 1:] < RISE * falls[:, :-1] - 1)
@@ -154,7 +154,7 @@ def _several_modes(model: Model, sample: Sample, modes: tuple[Mode, ...]) -> tup
     inside = np.array([mode.squared_distances(sample.points) < reach for mode, _ in rivals])
     covered = inside @ sample.weights >= COVERED * np.array([share for _, share in rivals])
     if sample.chains:
-        covered &= inside.reshape(len(rivals), sample.chains, -1).any(axis=2).all(axis=1)
+        covered &= np.all(np.any(inside.reshape(len(rivals), sample.chains, -1), axis=2), axis=1)
     if covered.all():
         return ()
     first, second = rivals[0][0], rivals[1][0]

@@ -51,10 +51,9 @@ def fit_warp(
     falls = heights[0] - heights[1:].reshape(2, len(RADII), 2, size).max(axis=2)
     roots, values = [], []
     for index in range(size):
-        sides = [_knots(falls[side, :, index]) for side in (0, 1)]
-        if sides[0] is None or sides[1] is None:
+        left, right = (_knots(falls[side, :, index]) for side in (0, 1))
+        if left is None or right is None:
             return None
-        left, right = sides
         roots.append(np.concatenate([-left[::-1], [0], right]))
         radii = np.concatenate([-RADII[: len(left)][::-1], [0], RADII[: len(right)]])
         values.append(peak[index] + sd[index] * radii)

@@ -92,7 +92,7 @@ def run_nuts(
         raise KeyboardInterrupt
     if failed:
         raise FitError(f"NUTS stopped: {message.value.decode(errors='replace').strip()}")
-    named = dict(zip(SAMPLER_STATS, np.moveaxis(stats, 2, 0), strict=True))
+    named: dict[str, Matrix] = dict(zip(SAMPLER_STATS, np.moveaxis(stats, 2, 0), strict=True))
     named["diverging"] = named["diverging"] > 0
     return Chains(points, named, adapted, float(np.median(steps)))
 
