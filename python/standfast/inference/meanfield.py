@@ -33,8 +33,8 @@ def fixed_draws(size: int, rng: np.random.Generator) -> Matrix:
 class MeanFieldKL:
     """KL(η) = -mean_m log p(μ + σ z_m) - Σ log σ, up to a constant, for η = (μ, log σ).
 
-    The derivatives are the chain rule by hand, which is much faster than autograd's tape.
-    `differentiated` is the same objective through autograd.
+    The derivatives are the chain rule by hand, which is much faster than autograd's tape. The
+    tests hold them to autograd's.
     """
 
     model: Model

@@ -33,7 +33,7 @@ MAX_COPIED_JSON = 30_000_000
 _HOME = threading.main_thread() if threading.current_thread() is threading.main_thread() else None
 _library = ctypes.CDLL(str(stanli._runtime_lib_path()))
 _POINTER, _FLAGS = ctypes.c_void_p, [ctypes.c_bool] * 2
-_library.stanli_grad.argtypes = [_POINTER] * 4
+_library.stanli_grad.argtypes = _library.bs_param_unconstrain.argtypes = [_POINTER] * 4
 _library.stanli_constrain.argtypes = _library.stanli_wa_row.argtypes = [_POINTER] * 3
 _library.stanli_wa_seed.argtypes = [_POINTER, ctypes.c_uint32]
 _library.bs_log_density.argtypes = [_POINTER, *_FLAGS, *[_POINTER] * 3]
@@ -123,11 +123,14 @@ class StanliEngine:
         return values[:, :width]
 
     def unconstrain(self, parameters: Matrix) -> Matrix:
+        points = np.empty((len(parameters), self.size))
+        call = _library.bs_param_unconstrain, [parameters, points, None]
         try:
-            points = [self._bridge.param_unconstrain(row) for row in parameters]
+            for row in np.flatnonzero(_run(call, self._bridge.model, 0, len(points))):
+                points[row] = self._bridge.param_unconstrain(parameters[row])
         except RuntimeError as error:
             raise InputError(f"A value is outside its declared constraint: {error}") from None
-        return np.reshape(points, (len(parameters), self.size))
+        return points
 
     def rejection(self, point: Vector) -> str:
         """Return Stan's own words for why it rejects a point."""
