@@ -7,7 +7,8 @@ from scipy import stats
 import standfast as sf
 from standfast.inference.estimates import estimate
 from standfast.model.rows import find_rows
-from standfast.robustness.misspecification import jackknife_findings, leave_one_out
+from standfast.robustness.loo import leave_one_out
+from standfast.robustness.misspecification import jackknife_findings
 from standfast.robustness.sharpen import row_derivatives
 
 CODE = """data { int N; vector[N] x; vector[N] y; }

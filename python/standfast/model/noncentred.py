@@ -7,6 +7,7 @@ from typing import NamedTuple
 from standfast.model.calls import bindings
 from standfast.model.dataflow import RESHAPING, Flow
 from standfast.model.distributions import density_of, signature
+from standfast.model.rows_shapes import lengths
 from standfast.model.syntax import (
     Call,
     Index,
@@ -49,7 +50,7 @@ def bare(node: Node) -> str | None:
 
 
 def _flatten(node: Node, operators: tuple[str, ...]) -> list[Node]:
-    parts, pending = [], [node]
+    parts, pending = list[Node](), [node]
     while pending:
         node = unwrap(pending.pop())
         if isinstance(node, Operation) and node.operator in (*operators, "'"):
@@ -98,17 +99,12 @@ def companions(flow: Flow) -> dict[str, set[str]]:
 
     Such data may set its prior, whereas a covariate has a value for each row.
     """
-
-    def sizes(name: str) -> set[str]:
-        declared = flow.types[name]
-        return {flow.program.source(size) for size in (*declared.dims, *declared.sizes)}
-
     densities = filter(None, map(density_of, walk(flow.program.blocks.get("model"))))
     outcomes = flow.data_in(*(d.outcome for d in densities if not flow.varies(d.outcome)))
-    of_rows = set[str]().union(*map(sizes, outcomes))
-    real = {name: sizes(name) for name in flow.data if flow.types[name].base != "int"}
+    of_rows = {size for name in outcomes for size in lengths(flow, name)}
+    real = {name: {*lengths(flow, name)} for name in flow.data if flow.types[name].base != "int"}
     free = {name: own for name, own in real.items() if own and own.isdisjoint(of_rows)}
-    return {p: {name for name in free if free[name] <= sizes(p)} for p in flow.parameters}
+    return {p: {n for n in free if free[n].issubset(lengths(flow, p))} for p in flow.parameters}
 
 
 def has_no_covariate(flow: Flow, parameter: str, *nodes: Node) -> bool:
@@ -137,13 +133,14 @@ def _base(flow: Flow, factor: Node) -> str | None:
     for node in flow.expressions(factor):
         if isinstance(node, Name):
             found |= {node.name} - flow.values.keys()
-        elif not isinstance(node, Index | Literal) and _operation(node) not in _LINEAR:
+        elif not isinstance(node, Index | Literal) and operation(node) not in _LINEAR:
             return None
     z = found.pop() if len(found) == 1 else None
     return z if z in flow.parameters and not flow.types[z].is_scalar else None
 
 
-def _operation(node: Node) -> str:
+def operation(node: Node) -> str:
+    """Return the function or the operator that a node applies, if any."""
     return node.name if isinstance(node, Call) else getattr(node, "operator", "")
 
 

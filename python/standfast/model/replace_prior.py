@@ -10,7 +10,7 @@ from standfast.model.distributions import POSITIVE, SIDES, Density, density_of, 
 from standfast.model.edits import Edit, append, apply, replace
 from standfast.model.noncentred import bare
 from standfast.model.parser import parse, parse_statement
-from standfast.model.rows_shapes import rank
+from standfast.model.rows_shapes import lengths, rank
 from standfast.model.sites import is_structural
 from standfast.model.syntax import Index, Node, Program, Range, Tilde, Type, names, unwrap, walk
 from standfast.model.terms import Term, compact, find_terms, normalised
@@ -114,11 +114,13 @@ def _is_alike(flow: Flow, term: Term, density: Density) -> bool:
         return False
     if getattr(density.node, "truncation", None) or names(*density.arguments) & loops.keys():
         return False
-    declared = flow.types[bare(density.outcome) or ""]
-    extents = {f"1:{compact(flow.program, size)}" for size in (*declared.dims, *declared.sizes)}
+    extents = {f"1:{size}" for size in lengths(flow, bare(density.outcome))}
     overs = [getattr(loops.get(getattr(i, "name", "")), "over", None) for i in _indices(density)]
     return (
-        all(isinstance(over, Range) and compact(flow.program, over) in extents for over in overs)
+        all(
+            isinstance(over, Range) and compact(flow.program, over).replace(" ", "") in extents
+            for over in overs
+        )
         and len(overs) == sum(not hasattr(statement, "statements") for statement in term.around)
         and all(rank(flow, argument) == 0 for argument in density.arguments)
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from standfast.model.dataflow import Flow, conditions
-from standfast.model.rows_shapes import Selection, aligned, extents, rank, selection
+from standfast.model.rows_shapes import Selection, aligned, extents, lengths, rank, selection
 from standfast.model.syntax import (
     Assignment,
     Block,
@@ -154,11 +154,6 @@ def is_reordered(flow: Flow, name: str) -> bool:
     """Whether transformed data may hold its rows in another order than the data file does."""
     if name in flow.data or name not in fixed_names(flow):
         return False
-
-    def length(of: str | None) -> list[str]:
-        sizes = extents(flow.types[of])[:1] if of in flow.types else ()
-        return [compact(flow.program, size) for size in sizes]
-
     reaching = list(flow.expressions(*flow.values.get(name, ())))
     written = {name} | flow.sources(*reaching)
     writes = [s for s in walk(flow.program.blocks["transformed data"]) if isinstance(s, Assignment)]
@@ -166,7 +161,7 @@ def is_reordered(flow: Flow, name: str) -> bool:
     indices = [
         node.indices[0]
         for node in places
-        if isinstance(node, Index) and length(variable(node)) == length(name)
+        if isinstance(node, Index) and lengths(flow, variable(node))[:1] == lengths(flow, name)[:1]
     ]
     # A loop's counter is the only name without a declaration.
     in_step = all(
@@ -182,9 +177,6 @@ def observed_name(flow: Flow, anchor: Anchor) -> str:
     if name in fixed_names(flow) or anchor.axes != tuple(range(axes)):
         return name
     program = flow.program
-
-    def shape(of: str) -> list[str]:
-        return [compact(program, extent) for extent in extents(flow.types[of])]
 
     def place(found: Selection | None) -> list[str] | None:
         if found is None or found.indices is None:
@@ -202,7 +194,7 @@ def observed_name(flow: Flow, anchor: Anchor) -> str:
         for found in parts:
             if not found or not is_observed(flow, found) or where is None:
                 continue
-            depth = len(shape(found.root.name))
-            if place(found) == where[:depth] and shape(found.root.name) == shape(name)[:axes]:
+            shape = lengths(flow, found.root.name)
+            if place(found) == where[: len(shape)] and shape == lengths(flow, name)[:axes]:
                 return found.root.name
     return name

@@ -16,7 +16,7 @@ from standfast.model.rows_anchors import (
     own_anchor,
 )
 from standfast.model.rows_densities import EACH, LENGTH
-from standfast.model.rows_shapes import Selection, aligned, rank, selection
+from standfast.model.rows_shapes import Selection, aligned, lengths, rank, selection
 from standfast.model.syntax import Call, Name, Node, Operation, Tilde, unwrap, variable, walk
 from standfast.model.terms import Density, Term, compact, density_of
 
@@ -264,9 +264,7 @@ def _reduced_outcome(flow: Flow, call: Call) -> Selection | None:
     given = dict(zip((a.name for a in function.arguments[3:]), call.arguments[3:], strict=True))
 
     def length(found: Selection | None) -> list[str]:
-        declared = flow.types[found.root.name] if found and found.indices == () else None
-        sizes = (*declared.dims, *declared.sizes) if declared else ()
-        return [compact(flow.program, size) for size in sizes[:1]]
+        return lengths(flow, found.root.name)[:1] if found and found.indices == () else []
 
     for law in filter(None, map(density_of, walk(function.body))):
         if outcome := given.get(variable(law.outcome) or ""):

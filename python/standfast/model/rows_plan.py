@@ -9,7 +9,7 @@ from standfast.model.distributions import signature
 from standfast.model.parser import parse
 from standfast.model.rows_anchors import Anchor, NoRows, fixed_names, loops, observed_name
 from standfast.model.rows_pieces import Piece, outside, pieces_of
-from standfast.model.rows_shapes import extents, rank, selection
+from standfast.model.rows_shapes import extents, lengths, rank, selection
 from standfast.model.syntax import (
     Assignment,
     Call,
@@ -111,12 +111,12 @@ def _with_outcomes(flow: Flow, pieces: list[Piece]) -> dict[Piece, Outcome]:
         if piece.anchor.selection.indices != () or leader.anchor.selection.indices != ():
             raise outside(flow, piece.term, "cannot be matched to the rows of the other terms")
         pieces[pieces.index(piece)] = replace(piece, anchor=leader.anchor)
+    name = {piece: observed_name(flow, piece.anchor) for piece in pieces}
     for piece in (p for p in leading if p.kind == "formula" and p.setup is None):
         # Another loop over the same rows would split each of them in two.
-        apart = leader and observed_name(flow, piece.anchor) != observed_name(flow, leader.anchor)
-        if leader and apart and _same_range(flow, piece, leader):
+        own, first = name[piece], observed_name(flow, (leader or piece).anchor)
+        if own != first and lengths(flow, own)[:1] == lengths(flow, first)[:1]:
             raise outside(flow, piece.term, "cannot be matched to the rows of the other terms")
-    name = {piece: observed_name(flow, piece.anchor) for piece in pieces}
     axes: dict[str, set[int]] = {}
     for piece in pieces:
         if piece.term.role != "constant":
@@ -134,11 +134,6 @@ def _with_outcomes(flow: Flow, pieces: list[Piece]) -> dict[Piece, Outcome]:
             raise outside(flow, piece.term, f"makes all of {name[piece]} one joint observation")
         outcomes[piece] = Outcome(name[piece], kept, piece.kind == "count")
     return outcomes
-
-
-def _same_range(flow: Flow, *pieces: Piece) -> bool:
-    first, second = (extents(flow.types[piece.anchor.name])[:1] for piece in pieces)
-    return list(map(flow.program.source, first)) == list(map(flow.program.source, second))
 
 
 def _can_coarsen(anchor: Anchor, axes: tuple[int, ...]) -> bool:
@@ -175,7 +170,7 @@ def _counts_rows(flow: Flow, term: Term, pieces: dict[Piece, Outcome]) -> bool:
     if term.densities:
         return False
     observed = {outcome.name for outcome in pieces.values()}
-    lengths = {
+    sizes = {
         length for name in observed for length in flow.sources(*extents(flow.types[name]))
     } | observed
     reaching = list(flow.expressions(term.node))
@@ -190,7 +185,7 @@ def _counts_rows(flow: Flow, term: Term, pieces: dict[Piece, Outcome]) -> bool:
         if term.role == "unknown" and shared & flow.sources(*partial):
             return True
     likelihood = flow.sources(*(piece.term.node for piece in pieces))
-    return bool(read & lengths and shared & likelihood)
+    return bool(read & sizes and shared & likelihood)
 
 
 def _is_size(node: object) -> bool:

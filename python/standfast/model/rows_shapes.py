@@ -63,6 +63,12 @@ def extents(declared: Type) -> tuple[Node, ...]:
     return declared.dims + declared.sizes * repeats
 
 
+def lengths(flow: Flow, name: str | None) -> list[str]:
+    """Return a variable's extents as text, by which two variables are seen to match."""
+    sizes = extents(flow.types[name]) if name in flow.types else ()
+    return ["".join(flow.program.source(size).split()) for size in sizes]
+
+
 def inner_rank(declared: Type) -> int:
     """Return 0 for a type made of scalars, 1 of vectors and 2 of matrices."""
     if declared.base in ("int", "real", "complex"):

@@ -13,7 +13,13 @@ from standfast.model.arithmetic import constant, equals, is_integer
 from standfast.model.calls import inner_densities
 from standfast.model.dataflow import RESHAPING, Flow, operands
 from standfast.model.distributions import SIDES, Density, signature
-from standfast.model.noncentred import bare, has_no_covariate, standard_variable, transforms
+from standfast.model.noncentred import (
+    bare,
+    has_no_covariate,
+    operation,
+    standard_variable,
+    transforms,
+)
 from standfast.model.syntax import (
     Assignment,
     Call,
@@ -225,7 +231,7 @@ def _assigned(flow: Flow, node: Name, use: Use, targets: dict[Node, Node]) -> li
 def _parts(flow: Flow, node: Node, use: Use) -> list[Site]:
     """Return the operands of an expression, each with what it does."""
     parts = operands(node)
-    name = node.name if isinstance(node, Call) else getattr(node, "operator", "")
+    name = operation(node)
     plain = replace(use, tie=None)
     if flow.varies(node) and use.slot not in SPREADS:
         plain = replace(plain, containers=False)

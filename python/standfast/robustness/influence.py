@@ -25,7 +25,8 @@ from standfast.robustness.groups import (
     make_groups,
     read_groups,
 )
-from standfast.robustness.misspecification import jackknife_findings, leave_one_out
+from standfast.robustness.loo import leave_one_out
+from standfast.robustness.misspecification import jackknife_findings
 from standfast.robustness.overturn import overturn_findings
 from standfast.robustness.overturn_search import Droppable
 from standfast.robustness.ownership import find_owners

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtri
 
 from standfast.arrays import Indices, Vector
 from standfast.errors import StandfastError
@@ -135,6 +134,8 @@ def row_gains(
     lower, median, upper = estimates.lower[at], estimates.median[at], estimates.upper[at]
     if goal.tail is None or abs(upper + lower - 2 * median) <= SKEWED * (upper - lower):
         return goal.gains(estimates, derivatives or row_derivatives(estimates, rows))
+    from scipy.special import ndtri
+
     order = np.argsort(estimates.values[:, at])
     reached = np.cumsum(sample.weights[order]) - sample.weights[order] / 2
     scores = np.empty((len(sample), 1))
