@@ -9,7 +9,8 @@ peer's time over the command's.
 The peer is cmdstanpy with its defaults, and the program already compiled. It answers a question by
 fitting again: once for each of the three hyperparameters, each other prior, each overturning set
 and each dropped group. One fit is timed and multiplied by that count. A fit that outlasts the cap
-is stopped, and gives a lower bound (≥). Each study has its peer in a benchmark of its own.
+is stopped, and gives a lower bound (≥). The studies are commands alone, and each has its peer in a
+benchmark of its own.
 """
 
 import argparse
@@ -118,25 +119,11 @@ def tasks() -> Iterator[Task]:
     for size in SIZES["sites"][1:]:
         command, call = ("trials", "people.csv"), "sf.trials('people.csv')"
         yield Task("trials", ("sites", size), command, call, AUDIT_FITS + size)
-    yield Task(
-        "study microcredit",
-        None,
-        ("study", "microcredit"),
-        "run_study()",
-        imports="from standfast.studies.microcredit.study import run_study",
-        size="7 trials",
-    )
+    yield Task("study microcredit", None, ("study", "microcredit"), size="7 sites")
     for seeds in (1, 10):
-        choice = ("--model", "blm", "--method", "exact", "--method", "vb", "--seeds", str(seeds))
-        options = f"plan.Options(models=['blm'], methods=['exact', 'vb'], seeds={seeds})"
-        yield Task(
-            "study misspecification",
-            None,
-            ("study", "misspecification", *choice, "--out", f"command-{seeds}"),
-            f"study.misspecification({options}, 'python-{seeds}')",
-            imports="from standfast.studies.misspecification import plan, study",
-            size=f"linear, {seeds} of each data set",
-        )
+        choice = ("--model=blm", "--method=exact", "--method=vb", f"--seeds={seeds}")
+        command = ("study", "misspecification", *choice, f"--out=study-{seeds}")
+        yield Task("study misspecification", None, command, size=f"linear, --seeds {seeds}")
     for groups in (8, 1000):
         yield Task(
             "report",
@@ -208,7 +195,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the rows whose feature or input has this text")
     parser.add_argument("--cap", type=float, default=5, help="seconds for one fit of the peer")
     options = parser.parse_args()
-    chosen = [task for task in tasks() if options.only in f"{task.feature} {task.input}"]
+    chosen = [task for task in tasks() if f" {options.only}" in f" {task.feature} {task.input}"]
     if not chosen:
         parser.error(f'no row has "{options.only}"')
     print("| feature | input | command | Python | peer | ratio |\n|---|---|--:|--:|--:|--:|")
