@@ -13,15 +13,28 @@ from standfast.model.stanli_algorithms import chain_statistics
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MIN_BFMI = 0.3
+# The coordinates that are checked first, chosen by their batch means.
+SLOWEST = 32
 
 
 def check_chains(sample: Sample, sampler_stats: Mapping[str, Matrix]) -> Check:
     """Check R-hat, ESS, divergences and energy. Statistics that are absent are not checked."""
-    table = chain_statistics(sample.points.reshape(sample.chains, -1, sample.points.shape[1]))
+    points = sample.points
+    if points.shape[1] > SLOWEST:
+        # Ranking every coordinate can cost a tenth of the sampling, and a failure needs only one.
+        with np.errstate(all="ignore"):
+            slowest = np.argsort(sample.mcse(points) / sample.sd(points))[-SLOWEST:]
+        if (check := _check(points[:, slowest], sample.chains, sampler_stats)).reasons:
+            return check
+    return _check(points, sample.chains, sampler_stats)
+
+
+def _check(points: Matrix, chains: int, sampler_stats: Mapping[str, Matrix]) -> Check:
+    table = chain_statistics(points.reshape(chains, -1, points.shape[1]))
     # A coordinate that never moves has no statistics, and has not been explored.
     r_hat = float(np.nan_to_num(table["r_hat"], nan=np.inf, posinf=np.inf).max())
     bulk, tail = (float(np.nan_to_num(table[name]).min()) for name in ("ess_bulk", "ess_tail"))
-    found = {"r_hat": r_hat, "ess_bulk": bulk, "ess_tail": tail, "draws": len(sample)}
+    found = {"r_hat": r_hat, "ess_bulk": bulk, "ess_tail": tail, "draws": len(points)}
     reasons = []
     if r_hat > MAX_R_HAT:
         reasons.append(
@@ -37,7 +50,7 @@ def check_chains(sample: Sample, sampler_stats: Mapping[str, Matrix]) -> Check:
         found["divergences"] = count = int(np.sum(sampler_stats["diverging"]))
         if count:
             reasons.append(
-                f"{count:,} of {len(sample):,} transitions diverged, so part of the posterior may "
+                f"{count:,} of {len(points):,} transitions diverged, so part of the posterior may "
                 "be missed. Try a non-centred form, or declare each parameter's bounds."
             )
     if "energy" in sampler_stats:
