@@ -1,6 +1,6 @@
 """Every feature, through the command and through Python, beside the way that it is done today.
 
-    python benchmarks/features.py [--only TEXT] [--cap SECONDS]
+    python benchmarks/features.py [--only NAME] [--cap SECONDS]
 
 Each cell is one run in a process of its own: wall time on all cores, and the peak memory of the
 largest process. The Python column times the call, from reading the files on. The ratio is the
@@ -8,17 +8,16 @@ peer's time over the command's.
 
 The peer is cmdstanpy with its defaults, and the program already compiled. It answers a question by
 fitting again: once for each of the three hyperparameters, each other prior, each overturning set
-and each dropped group. One fit is timed and multiplied by that count. A fit that outlasts the cap
-is stopped, and gives a lower bound (≥). The studies are commands alone, and each has its peer in a
-benchmark of its own.
+and each dropped group. One fit is timed and multiplied by that count. A fit that outlasts both the
+cap and our command is stopped, and gives a lower bound (≥). The studies are commands alone, and
+each has its peer in a benchmark of its own.
 """
 
 import argparse
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from measure import Usage, python
@@ -90,6 +89,9 @@ class Task:
             return self.size
         return f"{self.case[0]}, {self.case[1]:,} {SIZES[self.case[0]][0]}"
 
+    def is_named(self, name: str) -> bool:
+        return name in self.feature or self.input.startswith(name)
+
 
 def audits(
     feature: str, name: str, flags: tuple = (), keywords: str = "", **peer
@@ -140,6 +142,7 @@ def tasks() -> Iterator[Task]:
 class Bench:
     root: Path
     cap: float
+    fits: dict[tuple, Usage] = field(default_factory=dict)
 
     def run(self, case: tuple | None, words: list, cap: float = 3600) -> Usage:
         env = {**os.environ, "PYTHONPATH": str(HERE)}
@@ -156,22 +159,24 @@ class Bench:
                 self.run(case, ["-c", COMPILE])
         return folder
 
-    @cache  # noqa: B019
-    def fit(self, case: tuple, method: str) -> Usage:
+    def fit(self, case: tuple, method: str, least: float = 0) -> Usage:
         """The regression's fit is never stopped, because its draws are audited later."""
-        script = PEER.format(
-            method, METHODS[method], "mean=False" * ("variational" in METHODS[method])
-        )
-        return self.run(case, ["-c", script], 3600 if case[0] == "regression" else self.cap)
+        if (case, method) not in self.fits:
+            call = METHODS[method]
+            script = PEER.format(method, call, "mean=False" * call.startswith("variational"))
+            cap = 3600 if case[0] == "regression" else max(self.cap, least)
+            self.fits[case, method] = self.run(case, ["-c", script], cap)
+        return self.fits[case, method]
 
     def row(self, task: Task) -> tuple[str, Usage]:
-        peer = self.fit(task.case, task.method) if task.fits else None
-        peer = self.run(task.case, ["-c", task.script]) if task.script else peer
         words = list(task.command)
         if "--draws" in words:
+            self.fit(task.case, "nuts")
             files = sorted(self.folder(task.case).glob(words.pop()))
             words[-1:] = [f"--draws={file}" for file in files]
         ours = self.run(task.case, ["-m", "standfast", *words], OUR_CAP)
+        peer = self.fit(task.case, task.method, ours.seconds) if task.fits else None
+        peer = self.run(task.case, ["-c", task.script]) if task.script else peer
         cells = [task.feature, task.input, describe(ours, ours.seconds), "", "", ""]
         cells[2] += "" if ours.trusted else ", not trusted"
         if task.call and not ours.capped:
@@ -192,10 +197,10 @@ def describe(usage: Usage, seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the rows whose feature or input has this text")
+    parser.add_argument("--only", default="", help="a feature or a program, such as rows or lmm")
     parser.add_argument("--cap", type=float, default=5, help="seconds for one fit of the peer")
     options = parser.parse_args()
-    chosen = [task for task in tasks() if f" {options.only}" in f" {task.feature} {task.input}"]
+    chosen = [task for task in tasks() if task.is_named(options.only)]
     if not chosen:
         parser.error(f'no row has "{options.only}"')
     print("| feature | input | command | Python | peer | ratio |\n|---|---|--:|--:|--:|--:|")
