@@ -9,8 +9,9 @@ peer's time over the command's.
 The peer is cmdstanpy with its defaults, and the program already compiled. It answers a question by
 fitting again: once for each of the three hyperparameters, each other prior, each overturning set
 and each dropped group. One fit is timed and multiplied by that count. A fit that outlasts both the
-cap and our command is stopped, and gives a lower bound (≥). The studies are commands alone, and
-each has its peer in a benchmark of its own.
+cap and our command is stopped, and gives a lower bound (≥). ADVI's default runs stop early, and are
+too noisy to give the derivatives that ours do. The studies are commands alone, and each has its
+peer in a benchmark of its own.
 """
 
 import argparse
@@ -97,8 +98,10 @@ def audits(
     feature: str, name: str, flags: tuple = (), keywords: str = "", **peer
 ) -> Iterator[Task]:
     call = f"sf.audit({MODEL}, ['b', 'sigma'], {keywords})"
-    # ADVI's derivatives take dozens of long fits, so its large input is smaller.
-    for size in (200, 2_000) if {"advi", "fullrank"} & {*flags} else SIZES[name][1:]:
+    # ADVI's derivatives take dozens of long fits, so its larger input is modest, and run once.
+    is_slow = bool({"advi", "fullrank"} & {*flags})
+    for size in (200, 1_000) if is_slow else SIZES[name][1:]:
+        call = "" if is_slow and size > 200 else call
         fits = peer.get("fits", AUDIT_FITS) + size * ("--by" in flags)
         yield Task(feature, (name, size), (*AUDIT, *flags), call, **peer | {"fits": fits})
 
