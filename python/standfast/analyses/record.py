@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from standfast import __version__, files
-from standfast.inference.estimates import Estimates, estimate
-from standfast.inference.result import Fit
+from standfast.inference.estimates import Estimates
 from standfast.model.auxiliary import auxiliary_parameters
 from standfast.model.model import Model
 from standfast.report.evidence import evidence
@@ -137,9 +136,3 @@ class Analysis:
         from standfast.report.notebook import to_html
 
         return to_html(self.result)
-
-
-def fit_html(fit: Fit) -> str:
-    from standfast.report.notebook import to_html
-
-    return to_html(record(estimate(fit), kind="fit"))

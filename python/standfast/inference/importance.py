@@ -75,18 +75,6 @@ class Attempt:
     sampler_stats: dict[str, Matrix] = field(default_factory=dict)
 
 
-def smooth(log_ratios: Vector) -> tuple[Vector, float]:
-    """Return ArviZ's Pareto-smoothed weights, which sum to 1, and their k."""
-    from arviz_stats.base import array_stats
-
-    k = float(pareto_k(normalise(log_ratios)))
-    if k == 0 or not np.isfinite(k):
-        return normalise(log_ratios), k
-    # ArviZ negates its input, and cannot take a weight of zero.
-    smoothed, k = array_stats.psislw(-np.maximum(log_ratios, log_ratios.max() - 700))
-    return normalise(smoothed), float(k)
-
-
 def judge_weights(weights: Vector) -> tuple[str | None, dict[str, float]]:
     """Return what is wrong with independent importance weights, or None; and the measurements."""
     ess, k = effective_size(weights), float(pareto_k(weights))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from standfast.arrays import Matrix
@@ -13,6 +14,8 @@ from standfast.model.quantities import Of, Quantities
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+NOTEBOOK_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,11 @@ class Fit:
         return f"<Fit of {self.model.source.name} by {self.method}, {verdict}>"
 
     def _repr_html_(self) -> str:
-        # A notebook asks the value itself, so this one call looks down the layers.
-        from importlib import import_module
-
-        return str(import_module("standfast.analyses.record").fit_html(self))
+        with warnings.catch_warnings(action="ignore"):
+            table = self.summary()
+        reasons = table.attrs["reasons"]
+        verdict = "NOT TRUSTED: " + " ".join(reasons) if reasons else "Trusted."
+        rows = table.to_html(index=False, max_rows=NOTEBOOK_ROWS, float_format="{:.4g}".format)
+        # The classes stop MathJax from reading a `$` in a name.
+        heading = escape(f"{self.model.source.name}, by {self.method}. {verdict}")
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{rows}</div>'

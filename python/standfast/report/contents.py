@@ -38,7 +38,6 @@ EVIDENCE = ("skipped", "program", "diagnostics", "repeat")
 
 KINDS = {
     "audit": Contents("How far can this posterior be trusted?", ("verdict", *FINDINGS, *EVIDENCE)),
-    "fit": Contents("The posterior", ("verdict", "posterior", *EVIDENCE)),
     "compare": Contents("Does the answer depend on the method?", ("compare", "program", "repeat")),
     "trials": Contents(
         "What do the trials say together?",

@@ -94,7 +94,7 @@ def trust(result: Result) -> Callout:
 
 def prior_sentence(result: Result) -> Text:
     """Return which hyperparameter moves the leading quantity most, and by how much."""
-    if (name := focus(result)) is None or result.get("kind") == "fit":
+    if (name := focus(result)) is None:
         return ""
     if not (shifts := ranked_shifts(result, name)):
         if result.get("prior") or not exists(posterior_of(result)[name]["sd"]):
