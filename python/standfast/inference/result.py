@@ -96,7 +96,7 @@ class Fit:
             table = self.summary()
         reasons = table.attrs["reasons"]
         verdict = "NOT TRUSTED: " + " ".join(reasons) if reasons else "Trusted."
-        rows = table.to_html(index=False, max_rows=NOTEBOOK_ROWS, float_format="{:.4g}".format)
+        rows = table.to_html(index=False, max_rows=NOTEBOOK_ROWS)
         # The classes stop MathJax from reading a `$` in a name.
         heading = escape(f"{self.model.source.name}, by {self.method}. {verdict}")
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{rows}</div>'
