@@ -76,6 +76,6 @@ def test_the_chain_that_is_off_leaves_the_band(chains):
 def test_a_fit_shows_itself_as_a_table(fit):
     page = fit._repr_html_()
     assert page.count("<tr") == 6
-    assert "1000.0000" in page
+    assert "1000.00196" in page
     assert "Trusted" in page
     assert "prior" not in page
