@@ -84,6 +84,8 @@ def test_users_text_is_neither_markup_nor_an_escape(made, capsys, monkeypatch):
 
 
 def test_an_ascii_terminal_gets_no_error(made, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", "32")
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
     terminal.show(made.large())
     assert b"and 989 more" in sys.stdout.buffer.getvalue()
