@@ -1,9 +1,11 @@
 """A Dask client: of local workers that listen on loopback alone, or of the user's cluster."""
 
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import resource_tracker
 
 import dask.config
 import psutil
@@ -52,28 +54,47 @@ def connected(scheduler: str | None, workers: int | None, tasks: int) -> Iterato
 
 @contextmanager
 def _local(workers: int) -> Iterator[Client]:
-    with (
-        tempfile.TemporaryDirectory(prefix="standfast-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set({**LOCAL_SETTINGS, "temporary-directory": scratch}),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": ANY_PORT},
-            worker_dashboard_address=ANY_PORT,
-            # A cell holds nothing that could be spilled, so pausing at a limit would only hang.
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-            # A worker that is killed cannot remove CmdStan's files, so they go where we can.
-            env={"TMPDIR": scratch},
-        ) as cluster,
-    ):
-        try:
-            with Client(cluster, set_as_default=False) as client:
-                yield client
-        finally:
-            _stop(cluster)
+    with ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(prefix="standfast-", ignore_cleanup_errors=True)
+        scratch = stack.enter_context(folder)
+        stack.enter_context(dask.config.set({**LOCAL_SETTINGS, "temporary-directory": scratch}))
+        with _interrupt_held():
+            cluster = stack.enter_context(_cluster(workers, scratch))
+            stack.callback(_stop, cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield client
+
+
+def _cluster(workers: int, scratch: str) -> LocalCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": ANY_PORT},
+        worker_dashboard_address=ANY_PORT,
+        # A cell holds nothing that could be spilled, so pausing at a limit would only hang.
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        # A worker that is killed cannot remove CmdStan's files, so they go where we can.
+        env={"TMPDIR": scratch},
+    )
+
+
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends, since Dask cannot close a cluster that is starting.
+
+    The workers and their CmdStans inherit the mask, so they never see the terminal's Ctrl-C, and
+    cannot report it as a failed cell.
+    """
+    # Its start would lift the mask.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _stop(cluster: LocalCluster) -> None:

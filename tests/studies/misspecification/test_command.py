@@ -62,9 +62,9 @@ def stored(out):
     return {file: file.read_bytes() for file in out.glob("cells/[!.]*.json")}
 
 
-def runs_cmdstan(process):
+def has_child(process, word):
     with suppress(psutil.NoSuchProcess):
-        return any("method=sample" in child.cmdline() for child in process.children(recursive=True))
+        return any(word in " ".join(child.cmdline()) for child in process.children(recursive=True))
 
 
 def running(processes):
@@ -116,8 +116,9 @@ def test_a_separate_scheduler_with_two_workers_gives_the_same_rows(tmp_path, sta
     assert timeless(run(f"{SMALL} --scheduler {address}", tmp_path / "out")) == undisturbed
 
 
+@pytest.mark.parametrize("moment", ["spawn_main", "method=sample"], ids=["starting", "sampling"])
 @pytest.mark.parametrize("whole_group", [False, True], ids=["SIGTERM", "Ctrl-C"])
-def test_an_interrupt_leaves_no_process_and_no_partial_file(tmp_path, start, whole_group):
+def test_an_interrupt_leaves_no_process_and_no_partial_file(tmp_path, start, whole_group, moment):
     methods.compile_for({"width": plan.WIDTH})
     scratch, out = tmp_path / "scratch", tmp_path / "out"
     scratch.mkdir()
@@ -127,7 +128,7 @@ def test_an_interrupt_leaves_no_process_and_no_partial_file(tmp_path, start, who
         env={**os.environ, "TMPDIR": str(scratch)},
         start_new_session=True,
     )
-    wait_for(lambda: runs_cmdstan(process))
+    wait_for(lambda: has_child(process, moment))
     children = process.children(recursive=True)
     if whole_group:
         os.killpg(process.pid, signal.SIGINT)
