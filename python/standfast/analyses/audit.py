@@ -1,6 +1,5 @@
 """The audit: the posterior, whether to trust it, and what it depends on."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from standfast import progress
 from standfast.analyses.record import Analysis, record
 from standfast.errors import InputError
 from standfast.inference import methods
-from standfast.inference.estimates import Estimates, check_level, estimate
+from standfast.inference.estimates import Estimates, check_level, check_threshold, estimate
 from standfast.inference.result import Fit
 from standfast.model.model import Model
 from standfast.model.quantities import Of, Quantities, as_asked, select
@@ -89,8 +88,7 @@ def audit(
         raise InputError("audit takes a fit or a model, such as standfast.Model(program, data).")
     check_level(level)
     methods.check_settings(settings or {})
-    if not math.isfinite(threshold):
-        raise InputError(f"The threshold must be a finite number, not {threshold}.")
+    check_threshold(threshold)
     given = isinstance(subject, Fit) or (draws is not None and draws != [])
     if given and (method != "auto" or settings):
         raise InputError("Existing draws are audited as they are, so give no method or setting.")

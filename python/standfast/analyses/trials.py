@@ -1,7 +1,6 @@
 """Pool a multi-site experiment, and audit the answer."""
 
 import hashlib
-import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from standfast.analyses.trials_input import Experiment, read_experiment
 from standfast.analyses.trials_people import who_matters
 from standfast.errors import InputError
 from standfast.inference import methods
-from standfast.inference.estimates import Estimates, check_level, estimate
+from standfast.inference.estimates import Estimates, check_level, check_threshold, estimate
 from standfast.model.quantities import select
 from standfast.report.saved import plain_data
 from standfast.robustness.findings import Findings
@@ -66,8 +65,7 @@ def trials(
     outcome's units. `rows` lists every person's influence, not only the largest.
     """
     check_level(level)
-    if not math.isfinite(threshold):
-        raise InputError(f"The threshold must be a finite number, not {threshold}.")
+    check_threshold(threshold)
     with progress.step("Reading the trials"):
         experiment = read_experiment(data, site, treatment, outcome, control, decimal, sheet)
     if rows and experiment.people is None:

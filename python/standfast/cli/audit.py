@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from standfast.cli import common
-from standfast.errors import InputError
 
 
 def command(
@@ -60,8 +59,7 @@ def command(
     """
     from standfast.analyses.audit import audit
 
-    if csv_file is not None and not rows:
-        raise InputError("--csv saves the rows' influence, so it needs --rows.")
+    common.check_csv(csv_file, rows)
     outputs = json_file, report_file, csv_file
     common.check_outputs(draws or (), *outputs)
     model = common.load_model(program, data, include, *outputs)

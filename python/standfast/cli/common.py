@@ -67,6 +67,11 @@ def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
     return settings
 
 
+def check_csv(csv_file: Path | None, rows: bool) -> None:
+    if csv_file is not None and not rows:
+        raise InputError("--csv saves the rows' influence, so it needs --rows.")
+
+
 def check_outputs(
     inputs: Iterable[Path | None],
     json_file: Path | None = None,

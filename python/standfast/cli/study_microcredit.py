@@ -8,7 +8,7 @@ import typer
 
 from standfast import files
 from standfast.cli import common
-from standfast.cli.trials import AllRows, check_csv
+from standfast.cli.trials import AllRows
 from standfast.errors import InputError
 
 JSON_NAME, REPORT_NAME, FIGURES = "microcredit.json", "microcredit.html", "figures"
@@ -41,7 +41,7 @@ def command(
     from standfast.report.spreadsheet import write_rows_csv
     from standfast.studies.microcredit.study import run_study
 
-    check_csv(csv_file, rows)
+    common.check_csv(csv_file, rows)
     try:
         (out / FIGURES).mkdir(parents=True, exist_ok=True)
     except OSError as error:

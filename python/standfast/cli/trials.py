@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from standfast.cli import common
-from standfast.errors import InputError
 
 AllRows = Annotated[
     bool, typer.Option("--rows", help="List every person's influence, not only the largest.")
@@ -65,7 +64,7 @@ def command(
     """
     from standfast.analyses.trials import trials
 
-    check_csv(csv_file, rows)
+    common.check_csv(csv_file, rows)
     common.check_outputs([file], json_file, report_file, csv_file)
     result = trials(
         file,
@@ -85,8 +84,3 @@ def command(
     ).result
     common.deliver(result, json_file, report_file, csv_file)
     common.exit_with_verdict(result)
-
-
-def check_csv(csv_file: Path | None, rows: bool) -> None:
-    if csv_file is not None and not rows:
-        raise InputError("--csv saves the rows' influence, so it needs --rows.")

@@ -51,6 +51,11 @@ def check_level(level: float) -> None:
         raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level:g}.")
 
 
+def check_threshold(threshold: float) -> None:
+    if not np.isfinite(threshold):
+        raise InputError(f"The threshold must be a finite number, not {threshold}.")
+
+
 def estimate(fit: Fit, of: Of = None, level: float = 0.95) -> Estimates:
     """Summarise quantities under a fit. The default is those that it was fitted for."""
     check_level(level)
