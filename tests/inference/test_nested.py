@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import standfast as sf
 from standfast.inference import sparsity
@@ -104,13 +104,43 @@ def test_a_wide_regression_uses_one_dense_hessian():
     y = x @ rng.normal(size=80) + rng.normal(size=3000)
     model = sf.Model.from_code(
         """data { matrix[3000, 80] x; vector[3000] y; }
-        parameters { vector[80] b; real<lower=0> s; }
-        model { y ~ normal_id_glm(x, 0, b, s); }""",
+        parameters { vector[40] b, c; real<lower=0> s; }
+        model { y ~ normal_id_glm(x, 0, append_row(b, c), s); }""",
         {"x": x, "y": y},
     )
-    fit = sf.fit(model, of="b")
-    assert (fit.method, fit.trusted) == ("nested", True)
+    fit = sf.fit(model, of=["b", "c"])
+    assert (fit.method, fit.trusted, fit.diagnostics["outer"]) == ("nested", True, 0)
     mean, squares = np.linalg.lstsq(x, y)[:2]
     sd = np.sqrt(np.diag(np.linalg.inv(x.T @ x)) * squares / (3000 - 83))
     np.testing.assert_allclose((fit.summary()["mean"] - mean) / sd, 0, atol=0.05)
     np.testing.assert_allclose(fit.summary()["sd"], sd, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    "form", ["b ~ normal(0, t); y ~ normal(x * b, s)", "b ~ std_normal(); y ~ normal(t * x * b, s)"]
+)
+def test_a_ridge_regression_is_rotated_to_one_colour(form):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 120)) + rng.normal(size=(200, 1))
+    y = x @ rng.normal(0, 0.3, 120) + rng.normal(size=200)
+    model = sf.Model.from_code(
+        f"""data {{ matrix[200, 120] x; vector[200] y; }}
+        parameters {{ vector[120] b; real<lower=0> s, t; }}
+        model {{ {form}; }}""",
+        {"x": x, "y": y},
+    )
+    first = "t * b[1]" if "std" in form else "b[1]"
+    fit = sf.fit(model, of=["s", "t", first])
+    assert (fit.method, fit.trusted, fit.diagnostics["colours"]) == ("nested", True, 1)
+
+    # With b integrated out, y is normal with the covariance t² X Xᵀ + s² I.
+    values, vectors = np.linalg.eigh(x @ x.T)
+    s, t = (g.ravel() for g in np.meshgrid(np.linspace(0.6, 1.6, 80), np.linspace(0.15, 0.5, 80)))
+    total, turned, column = np.outer(t**2, values) + s[:, None] ** 2, y @ vectors, x[:, 0] @ vectors
+    weights = special.softmax(-np.sum(np.log(total) + turned**2 / total, axis=1) / 2)
+    means = np.array([s, t, t**2 * np.sum(column * turned / total, axis=1)])
+    within = [0, 0, weights @ (t**2 - t**4 * np.sum(column**2 / total, axis=1))]
+    mean = means @ weights
+    sd = np.sqrt((means - mean[:, None]) ** 2 @ weights + within)
+    np.testing.assert_allclose((fit.summary()["mean"] - mean) / sd, 0, atol=0.07)
+    np.testing.assert_allclose(fit.summary()["sd"], sd, rtol=0.07)

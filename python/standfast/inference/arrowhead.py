@@ -7,7 +7,7 @@ import numpy as np
 from standfast.arrays import Array, Matrix, Vector
 from standfast.inference.curvature import STEP
 from standfast.inference.sparsity import CHUNK_VALUES, Arrowhead
-from standfast.model.model import Model
+from standfast.model.model import Density
 
 # Up to this size, elementwise arithmetic over the batch beats a call to LAPACK for each matrix.
 SMALL_MATRIX = 4
@@ -70,7 +70,7 @@ def scatter(shape: Arrowhead, vectors: Array, size: int) -> Array:
 
 
 def factor_hessians(
-    model: Model, shape: Arrowhead, points: Matrix, gradients: Matrix, scale: Vector
+    model: Density, shape: Arrowhead, points: Matrix, gradients: Matrix, scale: Vector
 ) -> Factor:
     """Factor -∇² log p over the arrowhead's coordinates, by one difference for each colour."""
     count, (groups, width) = len(points), shape.blocks.shape

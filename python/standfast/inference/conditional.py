@@ -7,7 +7,7 @@ import numpy as np
 from standfast.arrays import Array, Matrix, Vector
 from standfast.inference.arrowhead import Factor, factor_hessians, gather, scatter
 from standfast.inference.sparsity import Arrowhead
-from standfast.model.model import Model
+from standfast.model.model import Density
 
 MAX_SHORTENINGS = 12
 # A Newton step that leaves this share of the decrement has met a quadratic, whose Hessian is
@@ -39,7 +39,7 @@ class Conditionals:
 
 
 def find_conditionals(
-    model: Model, shape: Arrowhead, starts: Matrix, scale: Vector, tolerance: float, most: int
+    model: Density, shape: Arrowhead, starts: Matrix, scale: Vector, tolerance: float, most: int
 ) -> Conditionals:
     """Climb in the arrowhead's coordinates from each start, by at most `most` Newton steps.
 

@@ -10,7 +10,7 @@ from standfast.inference.conditional import Conditionals, find_conditionals
 from standfast.inference.modes import constrained_coordinates
 from standfast.inference.optimise import minimise
 from standfast.inference.sparsity import Arrowhead
-from standfast.model.model import Model
+from standfast.model.model import Density
 
 # Importance sampling stays efficient in this many dimensions.
 MAX_OUTER = 12
@@ -29,7 +29,7 @@ MAX_STEP, MAX_SDS, FIRST_SD = 2.0, 100.0, 0.1
 UNITS, UNIT_STEPS = np.array([0, -4, 4, -8, 8, -12, 12, 16]), 6
 
 
-def conditional_scale(model: Model, shape: Arrowhead, point: Vector, scale: Vector) -> Vector:
+def conditional_scale(model: Density, shape: Arrowhead, point: Vector, scale: Vector) -> Vector:
     """Return each coordinate's conditional sd at `point`, or `scale` where there is none."""
     gradient = model.gradient(point[None])[1]
     diagonal = factor_hessians(model, shape, point[None], gradient, scale).diagonal[0]
@@ -42,7 +42,7 @@ def _rescaled(shape: Arrowhead, diagonal: Vector, scale: Vector) -> Vector:
 
 
 def choose_outer(
-    model: Model, shape: Arrowhead, point: Vector, scale: Vector, rng: np.random.Generator
+    model: Density, shape: Arrowhead, point: Vector, scale: Vector, rng: np.random.Generator
 ) -> Indices:
     """Return the constrained scalars, and any other coordinate that sets the others' curvature.
 
@@ -78,7 +78,7 @@ class Hierarchy:
     `anchor` is a point, and `scale` has its conditional sds.
     """
 
-    model: Model
+    model: Density
     outer: Indices
     shape: Arrowhead
     anchor: Vector

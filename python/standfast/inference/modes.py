@@ -8,7 +8,7 @@ from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import InputError
 from standfast.inference.curvature import hessians
 from standfast.inference.optimise import absolute_inverse
-from standfast.model.model import Model
+from standfast.model.model import Density, Model
 from standfast.model.stanli_engine import StanliEngine
 
 # Mirrored in pairs, so that a posterior with a sign symmetry shows both of its halves.
@@ -75,7 +75,7 @@ def starting_points(model: Model, count: int, rng: np.random.Generator) -> Matri
     return np.resize(found, (count, model.size))
 
 
-def constrained_coordinates(model: Model, point: Vector) -> Array:
+def constrained_coordinates(model: Density, point: Vector) -> Array:
     """Return which coordinates are not themselves parameters. Most of those have no units."""
     return ~np.isin(point, model.constrain(point[None]))
 

@@ -25,9 +25,10 @@ from standfast.inference.hierarchy import (
 from standfast.inference.importance import Attempt, Plan, importance_sample
 from standfast.inference.proposal import Proposal
 from standfast.inference.result import Request
-from standfast.inference.sparsity import arrange, find_neighbours
+from standfast.inference.rotation import Rotated, longest_vector, rotate
+from standfast.inference.sparsity import Arrowhead, arrange, find_neighbours
 from standfast.inference.warp import Warp, fit_warp
-from standfast.model.model import Model
+from standfast.model.model import Density, Model
 
 # In outer draws. Below this efficiency NUTS is the cheaper way, and the safer.
 PLAN = Plan(batch=512, pilot=128, efficiency=0.15)
@@ -63,7 +64,7 @@ def sample_nested(
     with progress.step("Looking for a hierarchy"):
         for hierarchy, plan in _candidates(model, starts, rng) if model.size > 1 else ():
             try:
-                attempt = _sample(hierarchy, request, plan, starts, rng)
+                attempt = _sample(model, hierarchy, request, plan, starts, rng)
             except _Unsuited as unsuited:
                 attempt = Attempt("nested", failure=str(unsuited))
             if not attempt.failure:
@@ -90,6 +91,14 @@ def _candidates(
     outer = choose_outer(model, whole, point, scale, rng)
     shape = arrange(neighbours, outer.tolist())
     if shape.colours > FEW_COLOURS:
+        turned = np.setdiff1d(longest_vector(model, point), outer)
+        diagonal = Arrowhead(
+            turned[:, None], np.setdiff1d(shape.coordinates, [-1, *turned, *outer])
+        )
+        worthwhile = len(outer) and 2 * diagonal.colours <= FEW_COLOURS
+        if worthwhile and (rotated := rotate(model, turned, outer, point, scale)):
+            scales = conditional_scale(rotated, diagonal, point, scale)
+            yield Hierarchy(rotated, outer, diagonal, point, scales), PLAN
         plan = replace(PLAN, efficiency=JOINT_EFFICIENCY) if len(outer) else PLAN
         yield Hierarchy(model, outer[:0], whole, _climb(model, point), scale), plan
     if shape.colours <= (MAX_COLOURS if len(outer) else FEW_COLOURS):
@@ -97,7 +106,12 @@ def _candidates(
 
 
 def _sample(
-    hierarchy: Hierarchy, request: Request, plan: Plan, starts: Matrix, rng: np.random.Generator
+    model: Model,
+    hierarchy: Hierarchy,
+    request: Request,
+    plan: Plan,
+    starts: Matrix,
+    rng: np.random.Generator,
 ) -> Attempt:
     if (peak := find_peak(hierarchy)) is None:
         raise _Unsuited("the marginal density has no clear peak")
@@ -110,7 +124,7 @@ def _sample(
     proposal = Proposal.around(np.zeros(len(sd)), covariance / np.outer(sd, sd))
     affordable = MAX_GRADIENTS / (plan.batch * (cost + INNER_PAIRS))
     plan = replace(plan, batches=float(np.clip(affordable, 3, plan.batches)))
-    attempt = importance_sample("nested", hierarchy.model, request, proposal, extend, plan, rng)
+    attempt = importance_sample("nested", model, request, proposal, extend, plan, rng)
     if extend.unusable > MOST_UNUSABLE * extend.count:
         raise _Unsuited("the inner coordinates often have no normal approximation")
     found = {"outer": len(hierarchy.outer), "colours": hierarchy.shape.colours}
@@ -136,7 +150,7 @@ def _warp(hierarchy: Hierarchy, covariance: Matrix) -> tuple[Warp, float]:
     return warp, costs[1]
 
 
-def _climb(model: Model, start: Vector) -> Vector:
+def _climb(model: Density, start: Vector) -> Vector:
     """Come near a mode by L-BFGS, where each Newton step would cost a dense Hessian."""
     from scipy.optimize import minimize
 
@@ -238,4 +252,5 @@ class _Extension:
                 self.unusable += int(np.sum(~found.usable))
                 advance(len(part))
         self.count += len(values)
+        points = model.restore(points) if isinstance(model, Rotated) else points
         return points, log_ratios + log_jacobian[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,6 +26,19 @@ MAX_PARAMETERS = 100_000
 ENGINES = ("auto", "stanli", "cmdstan")
 
 Data = PathLike | Mapping[str, Any] | None
+
+
+class Density(Protocol):
+    """What a search needs of a model, or of a model in other coordinates."""
+
+    @property
+    def size(self) -> int: ...
+
+    def log_density(self, points: Matrix, /) -> Vector: ...
+
+    def gradient(self, points: Matrix, /) -> tuple[Vector, Matrix]: ...
+
+    def constrain(self, points: Matrix, /) -> Matrix: ...
 
 
 class Model:
