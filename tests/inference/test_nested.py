@@ -5,6 +5,7 @@ from scipy import special, stats
 import standfast as sf
 from standfast.inference import sparsity
 from standfast.inference.arrowhead import factor_hessians, gather
+from standfast.inference.bend import Bend
 from standfast.inference.curvature import hessian
 
 GROUPS = """data { int J; vector[J] y; vector[J] s; real unit; }
@@ -144,3 +145,37 @@ def test_a_ridge_regression_is_rotated_to_one_colour(form):
     sd = np.sqrt((means - mean[:, None]) ** 2 @ weights + within)
     np.testing.assert_allclose((fit.summary()["mean"] - mean) / sd, 0, atol=0.07)
     np.testing.assert_allclose(fit.summary()["sd"], sd, rtol=0.07)
+
+
+def test_hundreds_of_skewed_group_effects_need_no_nuts():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(6 * np.exp(rng.normal(-0.5, 0.9, 400)))
+    model = sf.Model.from_code(
+        """data { array[400] int y; }
+        parameters { real mu; real<lower=0> tau; vector[400] u; }
+        model { u ~ normal(0, tau); y ~ poisson_log(mu + u); }""",
+        {"y": y},
+    )
+    fit = sf.fit(model, of=["mu", "tau"], nuts=False)
+    assert (fit.method, fit.trusted) == ("nested", True)
+
+    # Each group's effect is integrated out on a grid.
+    grid = np.array(np.meshgrid(np.linspace(0.9, 1.6, 50), np.linspace(0.65, 1.25, 50)))
+    mu, tau = grid = grid.reshape(2, -1)
+    eta = np.linspace(-6, 7, 1000)[:, None]
+    each = stats.poisson.pmf(y, np.exp(eta)).T @ stats.norm.pdf(eta, mu, tau)
+    weights = special.softmax(np.log(each).sum(axis=0))
+    mean = grid @ weights
+    sd = np.sqrt((grid - mean[:, None]) ** 2 @ weights)
+    np.testing.assert_allclose((fit.summary()["mean"] - mean) / sd, 0, atol=0.1)
+    np.testing.assert_allclose(fit.summary()["sd"], sd, rtol=0.1)
+
+
+def test_a_bend_of_any_size_gives_the_density_of_its_draws():
+    bend = Bend(np.random.default_rng(0).normal(size=(4, 2, 1)))
+    normals = np.linspace(-8, 8, 4001)[None, :, None]
+    for outer in (-5.0, 0.0, 1.5):
+        images, log_q = bend(np.array([[outer]]), normals)
+        assert np.all(np.diff(images.ravel()) > 0)
+        mass = np.trapezoid(np.exp(log_q.ravel()), images.ravel())
+        assert mass == pytest.approx(np.sqrt(2 * np.pi), rel=1e-4)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from standfast.arrays import Indices, Matrix, Vector
+from standfast.arrays import Array, Indices, Matrix, Vector
 from standfast.inference.arrowhead import factor_hessians, scatter
 from standfast.inference.conditional import Conditionals, find_conditionals
 from standfast.inference.modes import constrained_coordinates
@@ -27,6 +27,8 @@ MAX_GRADIENTS = 40_000
 MAX_STEP, MAX_SDS, FIRST_SD = 2.0, 100.0, 0.1
 # The logarithms of the scales are first moved together by each of these, to find the data's units.
 UNITS, UNIT_STEPS = np.array([0, -4, 4, -8, 8, -12, 12, 16]), 6
+# Values in one batch of Hessians.
+CHUNK_VALUES = 500_000
 
 
 def conditional_scale(model: Density, shape: Arrowhead, point: Vector, scale: Vector) -> Vector:
@@ -89,6 +91,11 @@ class Hierarchy:
         starts = np.repeat(self.anchor[None], len(values), axis=0)
         starts[:, self.outer] = values
         return find_conditionals(self.model, self.shape, starts, self.scale, tolerance, most)
+
+    def chunks(self, rows: Array) -> list[Array]:
+        """Split the rows of outer values into batches whose Hessians fit in the cache."""
+        size = max(1, CHUNK_VALUES // (self.model.size * (self.shape.colours + 1)))
+        return [rows[first : first + size] for first in range(0, len(rows), size)]
 
     def anchored_at(self, found: Conditionals, index: int = 0) -> "Hierarchy":
         scale = _rescaled(self.shape, found.factor.diagonal[index], self.scale)
