@@ -23,6 +23,9 @@ DIFFERENCE = 0.02
 EXACT, EXACT_STEPS = 1e-7, 40
 # The search gives up after this many gradients, a fifth or so of what NUTS would take.
 MAX_GRADIENTS = 40_000
+# A marginal that curves upward within this range of a log scale is near a pole of Laplace's method,
+# where an inner coordinate has lost its curvature. The search would climb it without end.
+CUSP = 3e-3
 # In one step, a scale moves by a factor of e² at most, and a location by this many sds.
 MAX_STEP, MAX_SDS, FIRST_SD = 2.0, 100.0, 0.1
 # The logarithms of the scales are first moved together by each of these, to find the data's units.
@@ -112,8 +115,9 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
         )
         best = int(tried.log_marginal().argmax())
         hierarchy = hierarchy.anchored_at(tried, best)
+    steps = int(np.clip(MAX_GRADIENTS / 8 / hierarchy.shape.colours, UNIT_STEPS, EXACT_STEPS))
     for _ in range(2):
-        found = hierarchy.at(hierarchy.anchor[None, outer])
+        found = hierarchy.at(hierarchy.anchor[None, outer], most=steps)
         hierarchy = hierarchy.anchored_at(found)
     if not np.isfinite(found.log_marginal()[0]):
         return None
@@ -121,11 +125,11 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
         return hierarchy, np.empty((0, 0))
     # A constrained coordinate has no units, and the others have those of their conditional sds.
     sd = np.where(constrained, FIRST_SD, hierarchy.scale[outer])
-    objective, start = _Marginal(hierarchy, sd), hierarchy.anchor[outer]
+    objective, start = _Marginal(hierarchy, sd, constrained), hierarchy.anchor[outer]
     max_step = np.where(constrained, MAX_STEP, MAX_SDS * sd)
     try:
         peak = minimise(objective, start, tolerance=1e-2, max_step=max_step)
-    except _OverBudget:
+    except _NoPeak:
         return None
     if not peak.converged:
         return None
@@ -133,7 +137,7 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
     return last.anchored_at(last.at(peak.point[None])), np.linalg.inv(peak.hessian)
 
 
-class _OverBudget(Exception):
+class _NoPeak(Exception):
     pass
 
 
@@ -143,12 +147,13 @@ class _Marginal:
 
     hierarchy: Hierarchy
     sd: Vector
+    constrained: Array
     best: float = np.inf
     gradients: int = 0
 
     def at(self, values: Matrix) -> Conditionals:
         if self.gradients > MAX_GRADIENTS:
-            raise _OverBudget
+            raise _NoPeak
         found = self.hierarchy.at(values)
         self.gradients += found.gradients
         return found
@@ -174,5 +179,7 @@ class _Marginal:
         ) / 2
         result /= np.outer(steps, steps)
         sd = np.abs(np.diag(result)) ** -0.5
+        if np.any(self.constrained & (np.diag(result) < 0) & (sd < CUSP)):
+            raise _NoPeak
         self.sd = np.where(np.isfinite(sd) & (sd > 0), np.minimum(sd, 10 * self.sd), self.sd)
         return result
