@@ -274,3 +274,11 @@ def test_a_summary_says_when_its_quantities_fail_their_check():
     assert fit.summary(pd.Index(["m", "2 * m"])).attrs == {"trusted": True, "reasons": []}
     with pytest.warns(UserWarning, match="not trusted.*log"):
         assert not fit.summary("log(m)").attrs["trusted"]
+
+
+def test_a_solver_is_known_by_its_call_and_not_by_a_name():
+    program = """functions { vector f(real t, vector y) { return -y; } }
+    parameters { real ode_start; } // ode_bdf(f)
+    model { %s ~ std_normal(); }"""
+    assert not sf.Model.from_code(program % "ode_start").calls_solver
+    assert sf.Model.from_code(program % "ode_rk45(f, [ode_start]', 0, {1.0})[1]").calls_solver

@@ -59,7 +59,9 @@ def _sample(model: Model, request: Request, starts: Matrix, metric: Array) -> At
     parts = [run("Sampling with NUTS", starts, WARMUP, first, acceptance=acceptance)]
     metric, step, rewarmed = parts[0].inverse_metric, parts[0].step_size, False
     work = model.size + sum(np.size(value) for value in model.data.values())
-    budget = effort * max(BUDGET_DRAWS * parts[0].cost, FREE_WORK / work)
+    budget = effort * max(
+        BUDGET_DRAWS * parts[0].cost, 0 if model.calls_solver else FREE_WORK / work
+    )
     while True:
         last = parts[-1]
         budget -= last.cost * last.points.shape[1]

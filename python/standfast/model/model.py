@@ -1,9 +1,11 @@
 """A Stan program with its data."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,12 +22,15 @@ from standfast.model.parser import parse
 from standfast.model.shapes import misshapen
 from standfast.model.source import Source, read_source, source_from
 from standfast.model.stanli_engine import StanliEngine, translate
+from standfast.model.tokens import scan
 
 # 4,000 draws of this many parameters take 3.2 GB.
 MAX_PARAMETERS = 100_000
 ENGINES = ("auto", "stanli", "cmdstan")
 
 Data = PathLike | Mapping[str, Any] | None
+
+_SOLVER = re.compile(r"(integrate|ode|dae|solve|algebra_solver)(_|$)")
 
 
 class Density(Protocol):
@@ -170,6 +175,12 @@ class Model:
     def code(self) -> str:
         """The program, with its includes expanded."""
         return self.source.text
+
+    @property
+    def calls_solver(self) -> bool:
+        """Whether it integrates or solves equations, so that a gradient is slow on any data."""
+        tokens = scan(self.code)
+        return any(b.text == "(" and _SOLVER.match(a.text) for a, b in pairwise(tokens))
 
     @property
     def data_json(self) -> str:
