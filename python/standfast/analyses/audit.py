@@ -16,6 +16,7 @@ from standfast.model.quantities import Of, Quantities, as_asked, select
 from standfast.robustness.findings import Findings
 from standfast.robustness.power import power_findings
 from standfast.robustness.prior import check_hyper, prior_findings
+from standfast.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -58,6 +59,7 @@ class Audit(Analysis):
         return self.fit.model.files
 
 
+@one_blas_thread()
 def audit(
     model: Model | Fit,
     of: Of = None,

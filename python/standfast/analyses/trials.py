@@ -24,6 +24,7 @@ from standfast.robustness.findings import Findings
 from standfast.robustness.flip import flip_findings
 from standfast.robustness.power import power_findings
 from standfast.robustness.prior import prior_findings
+from standfast.threads import one_blas_thread
 
 POOLED = ("tau", "spread", "new_site")
 # Two parameters make draws cheap, and the ends of an interval need many: this gives about 8,000.
@@ -41,6 +42,7 @@ class Trials(Audit):
         return (self.source,) if self.source else ()
 
 
+@one_blas_thread()
 def trials(
     data: Any,
     site: str | None = None,

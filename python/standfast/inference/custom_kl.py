@@ -12,6 +12,7 @@ from standfast.arrays import Array, Matrix, Vector
 from standfast.errors import FitError, InputError
 from standfast.inference.optimise import Optimum, minimise
 from standfast.inference.response import linear_response
+from standfast.threads import one_blas_thread
 
 # A cautious search has this many rounds of this many steps. Each round can multiply a
 # coordinate's size by ten, and a small one may move by this much in a step.
@@ -34,6 +35,7 @@ class KLFit:
     forces: Matrix
     iterations: int
 
+    @one_blas_thread()
     def respond(self, moments: Moments) -> tuple[Matrix, Matrix]:
         """Return the covariance A H⁻¹ Aᵀ of g, and d E[g] / dα = A H⁻¹ B, for A = ∂E_q[g] / ∂η."""
         slopes = jacobian(moments)(self.point).reshape(-1, len(self.point))
@@ -49,6 +51,7 @@ class KLFit:
         return self.respond(moments)[1]
 
 
+@one_blas_thread()
 def fit_kl(
     divergence: Divergence, start: ArrayLike, hyper: ArrayLike = (), *, batched: bool = False
 ) -> KLFit:

@@ -3,19 +3,18 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from importlib import import_module
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from standfast.errors import FitError, InputError
 from standfast.inference.result import Fit, Request
 from standfast.inference.sample import Sample
 from standfast.model.model import Model
 from standfast.model.quantities import Of, select
+from standfast.threads import one_blas_thread
 
 # A method is `fit_<name>(model, request)` in its module, which is imported when it is asked for.
 METHODS = {
@@ -69,8 +68,7 @@ def fit(
     run = getattr(import_module(f"standfast.inference.{METHODS[method]}"), f"fit_{method}")
     request = Request(int(seed), select(model, of), effort, start, settings)
     # Overflow at a wild trial point is routine, and each result is checked for being finite.
-    # The matrices are small, so BLAS threads would only spin, and make sums depend on the cores.
-    with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
+    with np.errstate(all="ignore"), one_blas_thread():
         started = time.perf_counter()
         try:
             result: Fit = run(model, request)
@@ -95,8 +93,3 @@ def refit(
         previous,
         **previous.settings,
     )
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

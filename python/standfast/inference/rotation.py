@@ -61,8 +61,6 @@ def rotate(
     model: Model, turned: Indices, outer: Indices, point: Vector, scale: Vector
 ) -> Rotated | None:
     """Return the rotated model, with conditional sds of 1 at `point`; None if it is not linear."""
-    from scipy.linalg import eigh
-
     move = scale * np.isin(np.arange(model.size), turned)
     first, second = np.diff(
         model.gradient(point + np.outer([0, 1, 2], move))[1][:, turned] * scale[turned], axis=0
@@ -74,7 +72,9 @@ def rotate(
     other[outer] += np.linspace(1, -0.5, len(outer))
     # A quadratic allows steps of a whole sd, which rounding does not spoil.
     both = hessians(model, np.array([other, point]), None, scale / STEP)
+    there, here = both[:, turned[:, None], turned]
     try:
-        return Rotated(model, turned, eigh(*both[:, turned[:, None], turned])[1])
-    except ValueError:
+        white = np.linalg.inv(np.linalg.cholesky(here)).T
+        return Rotated(model, turned, white @ np.linalg.eigh(white.T @ there @ white)[1])
+    except np.linalg.LinAlgError:
         return None

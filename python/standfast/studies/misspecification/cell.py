@@ -1,11 +1,9 @@
 """One cell of the grid: simulate, fit, and score on the test rows."""
 
 import time
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from standfast import __version__
 from standfast.arrays import Matrix, Vector
@@ -15,6 +13,7 @@ from standfast.studies.misspecification import linear, safebayes, scores
 from standfast.studies.misspecification.data import NOISES, Rows, merged, simulate
 from standfast.studies.misspecification.models import Regression
 from standfast.studies.misspecification.plan import CLOSED_FORMS, PAPER, TEST_POINTS, Effort
+from standfast.threads import one_blas_thread
 
 # Ten points to the shortest wave of the features, and one at the origin.
 CURVE = np.linspace(-1, 1, 501)
@@ -31,7 +30,7 @@ def run_cell(cell: Cell) -> dict[str, Any]:
     regression = Regression(cell["width"])
     solve = _closed_form if cell["method"] in CLOSED_FORMS else _from_draws
     # Sums then have one order, so a row does not depend on the worker's count of cores.
-    with _threads().limit(limits=1):
+    with one_blas_thread():
         return solve(cell, regression, training, test, rng)
 
 
@@ -100,8 +99,3 @@ def _curve(
 
 def _short(values: Vector) -> list[float]:
     return np.round(values, 4).tolist()
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    return ThreadpoolController()
