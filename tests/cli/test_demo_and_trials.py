@@ -20,7 +20,7 @@ def demo():
 
 
 def test_the_demo_needs_no_compiler_and_finds_the_ten_hyperparameters(demo):
-    assert (demo["trusted"], demo["engine"]) == (True, "stanli")
+    assert (demo["trusted"], demo["engine"], demo["method"]) == (True, "stanli", "nested")
     names = "mu0 tau0 lambda_11 lambda_12 lambda_22 a b eta c d"
     assert sorted(row["hyperparameter"] for row in demo["prior"]) == sorted(names.split())
 

@@ -23,13 +23,15 @@ DIFFERENCE = 0.02
 EXACT, EXACT_STEPS = 1e-7, 40
 # The search gives up after this many gradients, a fifth or so of what NUTS would take.
 MAX_GRADIENTS = 40_000
-# A marginal that curves upward within this range of a log scale is near a pole of Laplace's method,
-# where an inner coordinate has lost its curvature. The search would climb it without end.
-CUSP = 3e-3
+# Where an inner coordinate loses its curvature, Laplace's marginal has a pole, which the search
+# would climb without end. Near one, a steep slope doubles within this range of a log scale.
+POLE, STEEP = 0.03, 300.0
 # In one step, a scale moves by a factor of e² at most, and a location by this many sds.
 MAX_STEP, MAX_SDS, FIRST_SD = 2.0, 100.0, 0.1
 # The logarithms of the scales are first moved together by each of these, to find the data's units.
 UNITS, UNIT_STEPS = np.array([0, -4, 4, -8, 8, -12, 12, 16]), 6
+# In the best a scale may be so small that rounding spoils the Hessian. Then the next serves.
+UNITS_TRIED = 3
 # Values in one batch of Hessians.
 CHUNK_VALUES = 500_000
 
@@ -109,18 +111,9 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
     """Return the hierarchy anchored at the marginal's mode, with the covariance there."""
     outer = hierarchy.outer
     constrained = constrained_coordinates(hierarchy.model, hierarchy.anchor)[outer]
-    if constrained.any():
-        tried = hierarchy.at(
-            hierarchy.anchor[outer] + np.outer(UNITS, constrained), 1.0, UNIT_STEPS
-        )
-        best = int(tried.log_marginal().argmax())
-        hierarchy = hierarchy.anchored_at(tried, best)
-    steps = int(np.clip(MAX_GRADIENTS / 8 / hierarchy.shape.colours, UNIT_STEPS, EXACT_STEPS))
-    for _ in range(2):
-        found = hierarchy.at(hierarchy.anchor[None, outer], most=steps)
-        hierarchy = hierarchy.anchored_at(found)
-    if not np.isfinite(found.log_marginal()[0]):
+    if (settled := _first_anchor(hierarchy, constrained)) is None:
         return None
+    hierarchy = settled
     if not len(outer):
         return hierarchy, np.empty((0, 0))
     # A constrained coordinate has no units, and the others have those of their conditional sds.
@@ -135,6 +128,24 @@ def find_peak(hierarchy: Hierarchy) -> tuple[Hierarchy, Matrix] | None:
         return None
     last = objective.hierarchy
     return last.anchored_at(last.at(peak.point[None])), np.linalg.inv(peak.hessian)
+
+
+def _first_anchor(hierarchy: Hierarchy, constrained: Array) -> Hierarchy | None:
+    """Return the hierarchy at a conditional mode, in the best units in which it has one."""
+    outer, starts = hierarchy.outer, [hierarchy]
+    if constrained.any():
+        values = hierarchy.anchor[outer] + np.outer(UNITS, constrained)
+        tried = hierarchy.at(values, 1.0, UNIT_STEPS)
+        best = np.argsort(-tried.log_marginal(), kind="stable")[:UNITS_TRIED]
+        starts = [hierarchy.anchored_at(tried, index) for index in best]
+    steps = int(np.clip(MAX_GRADIENTS / 8 / hierarchy.shape.colours, UNIT_STEPS, EXACT_STEPS))
+    for start in starts:
+        for _ in range(2):
+            found = start.at(start.anchor[None, outer], most=steps)
+            start = start.anchored_at(found)
+        if np.isfinite(found.log_marginal()[0]):
+            return start
+    return None
 
 
 class _NoPeak(Exception):
@@ -172,14 +183,16 @@ class _Marginal:
         rows, columns = np.triu_indices(size, 1)
         moves = np.vstack([np.diag(steps), np.diag(steps)[rows] + np.diag(steps)[columns]])
         values = -self.at(point + np.vstack([0 * steps, moves, -moves])).log_marginal()
-        bends = np.sum(np.split(values[1:], 2), axis=0) - 2 * values[0]
+        ahead, behind = np.split(values[1:], 2)
+        bends = ahead + behind - 2 * values[0]
+        slope, curvature = (ahead - behind)[:size] / (2 * steps), bends[:size] / steps**2
+        if np.any(self.constrained & (np.maximum(np.abs(slope), STEEP) < -POLE * curvature)):
+            raise _NoPeak
         result = np.diag(bends[:size])
         result[rows, columns] = result[columns, rows] = (
             bends[size:] - bends[rows] - bends[columns]
         ) / 2
         result /= np.outer(steps, steps)
         sd = np.abs(np.diag(result)) ** -0.5
-        if np.any(self.constrained & (np.diag(result) < 0) & (sd < CUSP)):
-            raise _NoPeak
         self.sd = np.where(np.isfinite(sd) & (sd > 0), np.minimum(sd, 10 * self.sd), self.sd)
         return result
