@@ -6,6 +6,7 @@ conditional mode, bent to their skew. The true density weights both, so neither 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -126,19 +127,22 @@ def _warp(hierarchy: Hierarchy, covariance: Matrix) -> tuple[Warp, float]:
     """Return the warp of the outer coordinates, and the gradients that one conditional costs."""
     costs = [0.0]
 
-    def log_marginal(values: Matrix) -> Vector:
+    def log_marginal(tolerance: float, values: Matrix) -> Vector:
         heights = []
         for part in hierarchy.chunks(values):
-            found = hierarchy.at(part, NEAR / 10, 2 * NEAR_STEPS)
+            found = hierarchy.at(part, tolerance, 2 * NEAR_STEPS)
             heights.append(found.log_marginal())
             costs.append(found.gradients / len(part))
         return np.concatenate(heights)
 
     if not len(hierarchy.outer):
         return Warp([], []), 0.0
-    if (warp := fit_warp(log_marginal, hierarchy.anchor[hierarchy.outer], covariance)) is None:
-        raise _Unsuited("the scales have a second mode or a long tail")
-    return warp, costs[1]
+    # Over thousands of groups, Hessians taken only near the modes can fake a second peak.
+    for tolerance in (NEAR / 10, EXACT):
+        profile = partial(log_marginal, tolerance)
+        if warp := fit_warp(profile, hierarchy.anchor[hierarchy.outer], covariance):
+            return warp, costs[1]
+    raise _Unsuited("the scales have a second mode or a long tail")
 
 
 def _climb(model: Density, start: Vector) -> Vector:
