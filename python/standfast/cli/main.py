@@ -53,8 +53,8 @@ def _options(
 def main() -> None:
     # Idle BLAS threads spin, which doubles the CPU time of a short run and gains nothing.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Its threads outlive an interrupt, and would report each chain that it stopped as an error.
-    logging.getLogger("cmdstanpy").disabled = True
+    # Threads of cmdstanpy and Dask outlive their work, and would log its end as an error.
+    logging.disable()
     # SIGTERM takes the path of Ctrl-C, which the samplers poll for and which cleans up.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
